@@ -1,0 +1,52 @@
+import statistics
+
+import pytest
+
+from bench.report import Report, Row
+from bench.timing import Work
+from sion._native import simd
+
+REPORT = pytest.StashKey[Report]()
+
+
+def pytest_configure(config):
+    config.stash[REPORT] = Report()
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    report = config.stash[REPORT]
+    terminalreporter.section(f"ratios to peers, SIMD path {simd.choose()}")
+    for line in report.lines():
+        terminalreporter.write_line(line)
+    report.save(config.rootpath / ".benchmarks" / "ratios.json")
+
+
+@pytest.fixture
+def report(request):
+    return request.config.stash[REPORT]
+
+
+@pytest.fixture
+def compare(benchmark, report):
+    """Times a peer and us in turn, because machines drift, and records the median ratio."""
+
+    def compare(name: str, ours: Work, peer: Work, rounds: int = 7) -> Row:
+        peer_rates, answers = [], []
+
+        def before_round():
+            peer_rates.append(peer.rate())
+            ours.prepare()
+
+        benchmark.pedantic(
+            lambda: answers.append(ours.run()),
+            setup=before_round,
+            teardown=lambda: ours.check(answers.pop()),
+            rounds=rounds,
+        )
+        rates = [ours.count / seconds for seconds in benchmark.stats.stats.data]
+        ratios = [rate / peer_rate for rate, peer_rate in zip(rates, peer_rates, strict=True)]
+        row = report.rows[name] = Row(*map(statistics.median, (rates, peer_rates, ratios)))
+        benchmark.extra_info.update(vars(row))
+        return row
+
+    return compare

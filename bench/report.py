@@ -1,0 +1,59 @@
+"""The figures of one benchmark run, as a table and as .benchmarks/ratios.json."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+# name: (first target, tuned target)
+TARGETS = {
+    "mldsa_warm": (2.5, 4.5),
+    "mldsa_cold": (1.3, 2.5),
+    "slhdsa_verify": (3, 5.5),
+    "slhdsa_sign": (3, 6),
+    "merkle_small": (15, 30),
+    "merkle_bundle": (0.6, 0.85),
+    "ledger_batch": (2, 6),
+    "ledger_single": (0.8, 2),
+    "ledger_dual": (4, 7),
+    "ledger_scale": (0.2, 0.5),
+    "node_http": (0.4, 0.7),
+    "node_latency": (0.25, 0.5),
+    "cli_start": (0.5, 0.7),
+}
+
+
+@dataclass
+class Row:
+    rate: float
+    peer_rate: float
+    ratio: float
+
+
+@dataclass
+class Report:
+    rows: dict[str, Row] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, name: str, text: str) -> None:
+        """A figure that stands beside a row: another SIMD path, another peer, memory."""
+        self.notes.append(f"{name}: {text}")
+
+    def lines(self) -> list[str]:
+        lines = [f"{'':15}{'ours/s':>15}{'peer/s':>15}{'ratio':>8}{'first':>7}{'tuned':>7}"]
+        for name, (first, tuned) in TARGETS.items():
+            if row := self.rows.get(name):
+                reached = (
+                    "tuned" if row.ratio >= tuned else "first" if row.ratio >= first else "SHORT"
+                )
+                lines.append(
+                    f"{name:15}{row.rate:15,.1f}{row.peer_rate:15,.1f}"
+                    f"{row.ratio:8.2f}{first:7}{tuned:7}  {reached}"
+                )
+        return [*lines, "", *self.notes]
+
+    def save(self, path: Path) -> None:
+        """Rows that this run left out keep their last ratio."""
+        ratios = json.loads(path.read_text()) if path.exists() else {}
+        ratios |= {name: round(row.ratio, 3) for name, row in self.rows.items()}
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(ratios, indent=2) + "\n")

@@ -1,0 +1,39 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from sion._native import simd
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# What CI cannot install: a library that no distribution packages, and vectors from elsewhere.
+SKIPS_ALLOWED_IN_CI = ("liboqs", "../shared/data")
+
+
+@pytest.fixture(params=simd.supported())
+def simd_path(request):
+    """Each SIMD path that this CPU can run."""
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def sion_home(tmp_path, monkeypatch):
+    """Keeps every test away from the real ~/.sion and from a node that happens to be running."""
+    home = tmp_path / "sion-home"
+    monkeypatch.setenv("SION_HOME", str(home))
+    monkeypatch.delenv("SION_NODE", raising=False)
+    monkeypatch.delenv("SION_CHAIN", raising=False)
+    return home
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("SION_NO_SKIPS"):
+        reason = str(report.longrepr)
+        if not any(allowed in reason for allowed in SKIPS_ALLOWED_IN_CI):
+            report.outcome = "failed"
+            report.longrepr = f"skipped, which CI does not allow: {reason}"
+    return report
