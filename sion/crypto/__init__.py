@@ -1,0 +1,1 @@
+"""Keys, hashing and proofs."""
