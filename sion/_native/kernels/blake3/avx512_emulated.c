@@ -1,0 +1,4 @@
+/* The source of avx512.c, for any CPU. */
+#define LANES 16
+#define KERNEL sion_blake3_avx512_emulated
+#include "lanes.h"
