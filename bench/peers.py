@@ -19,7 +19,7 @@ def mldsa_peer() -> Work:
     for number in range(64):
         key, message = MLDSA44PrivateKey.generate(), numbered_message(number)
         signed.append((key.public_key().verify, key.sign(message, CONTEXT), message))
-    signed *= 80
+    signed *= 64
 
     def run():
         for verify, signature, message in signed:
