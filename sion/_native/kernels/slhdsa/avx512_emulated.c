@@ -1,0 +1,5 @@
+/* The source of the AVX-512 kernel, compiled for any CPU. */
+#define LANES 16
+#include "lanes.h"
+
+const slh_kernel slh_avx512_emulated = {.lanes = LANES, .hash = hash, .chain = chain};
