@@ -15,6 +15,8 @@ static inline __m256i rotate_bytes(__m256i value, int bytes) {
 }
 
 #define ROTATE_BYTES(value, bytes) (words) rotate_bytes((__m256i)(value), bytes)
+/* Short of registers, compilers finish one G before they start the next, which is slower. */
+#define KEEP_ORDER(value) __asm__ volatile("" : "+x"(value))
 #define LANES 8
 #define KERNEL sion_blake3_avx2
 #include "lanes.h"

@@ -1,10 +1,13 @@
 /* BLAKE3's compression function on LANES independent inputs, as the blake3_kernel named KERNEL.
- * A path may also define ROTATE_BYTES, if it has a faster way to rotate by 8 and 16 bits. */
+ * A path may also define ROTATE_BYTES and KEEP_ORDER, which change only the speed. */
 #include "transpose.h"
 
 #define ROTATE(value, bits) ((value) >> (bits) | (value) << (32 - (bits)))
 #ifndef ROTATE_BYTES
 #define ROTATE_BYTES(value, bytes) ROTATE(value, 8 * (bytes))
+#endif
+#ifndef KEEP_ORDER
+#define KEEP_ORDER(value)
 #endif
 
 /* Each round's order of message words: the row above, permuted by row 1. */
@@ -34,20 +37,27 @@ INLINE void load_key(words value[8], const uint8_t *key) {
     }
 }
 
-/* The function G on the state's four columns (slant 0) or four diagonals (slant 1). */
-INLINE void mix(words state[16], int slant, const words message[16], const uint8_t order[8]) {
-    UNROLLED for (int i = 0; i < 4; i++) {
-        words *a = &state[i], *b = &state[4 + (i + slant) % 4];
-        words *c = &state[8 + (i + 2 * slant) % 4], *d = &state[12 + (i + 3 * slant) % 4];
-        *a = *a + message[order[2 * i]] + *b;
-        *d = ROTATE_BYTES(*d ^ *a, 2);
-        *c += *d;
-        *b = ROTATE(*b ^ *c, 12);
-        *a = *a + message[order[2 * i + 1]] + *b;
-        *d = ROTATE_BYTES(*d ^ *a, 1);
-        *c += *d;
-        *b = ROTATE(*b ^ *c, 7);
+#define A state[i]
+#define B state[4 + (i + slant) % 4]
+#define C state[8 + (i + 2 * slant) % 4]
+#define D state[12 + (i + 3 * slant) % 4]
+#define ON_ALL_FOUR(target, value)         \
+    UNROLLED for (int i = 0; i < 4; i++) { \
+        target = (value);                  \
+        KEEP_ORDER(target);                \
     }
+
+/* Half of the function G, on the state's four columns (slant 0) or four diagonals (slant 1).
+ * The four are independent, so taking each step on all of them hides that step's latency. */
+INLINE void mix(words state[16], int slant, int half, const words message[16],
+                const uint8_t order[8]) {
+    ON_ALL_FOUR(A, A + message[order[2 * i + half]]);
+    ON_ALL_FOUR(A, A + B);
+    ON_ALL_FOUR(D, D ^ A);
+    ON_ALL_FOUR(D, half ? ROTATE_BYTES(D, 1) : ROTATE_BYTES(D, 2));
+    ON_ALL_FOUR(C, C + D);
+    ON_ALL_FOUR(B, B ^ C);
+    ON_ALL_FOUR(B, half ? ROTATE(B, 7) : ROTATE(B, 12));
 }
 
 INLINE void compress(words next[8], const words value[8], const words message[16],
@@ -58,8 +68,10 @@ INLINE void compress(words next[8], const words value[8], const words message[16
         counter_low, counter_high, block_bytes, flags | KEYED_HASH,
     };
     UNROLLED for (int round = 0; round < 7; round++) {
-        mix(state, 0, message, SCHEDULE[round]);
-        mix(state, 1, message, SCHEDULE[round] + 8);
+        mix(state, 0, 0, message, SCHEDULE[round]);
+        mix(state, 0, 1, message, SCHEDULE[round]);
+        mix(state, 1, 0, message, SCHEDULE[round] + 8);
+        mix(state, 1, 1, message, SCHEDULE[round] + 8);
     }
     UNROLLED for (int i = 0; i < 8; i++) next[i] = state[i] ^ state[i + 8];
 }
@@ -77,6 +89,14 @@ INLINE const uint8_t *last_block(const uint8_t *input, uint32_t length, uint8_t 
     memcpy(scratch, ending, BLOCK_BYTES);
     memset(scratch + BLOCK_BYTES, 0, BLOCK_BYTES);
     return scratch + BLOCK_BYTES - length % BLOCK_BYTES;
+}
+
+/* Full chunks mostly lie end to end, but the lanes cross them in an order that the CPU does not
+ * foresee. This asks for the next group's in address order. A hint past the end reads nothing. */
+INLINE void prefetch_next_group(const node_group *group, size_t offset) {
+    uintptr_t next = (uintptr_t)group->inputs[LANES - 1] + CHUNK_BYTES + LANES * offset;
+    UNROLLED for (int line = 0; line < LANES; line++)
+        __builtin_prefetch((const void *)(next + line * BLOCK_BYTES));
 }
 
 static void hash_nodes(const uint8_t *key, const node_group *group) {
@@ -98,6 +118,7 @@ static void hash_nodes(const uint8_t *key, const node_group *group) {
     for (uint32_t index = 0; index <= longest; index++) {
         words message[16], next[8], block_bytes = broadcast(BLOCK_BYTES);
         size_t offset = index * BLOCK_BYTES;
+        if (shortest == last_block_index(CHUNK_BYTES)) prefetch_next_group(group, offset);
         if (index < shortest) {
             load_words(message, 16, group->inputs, offset);
         } else {

@@ -68,8 +68,11 @@ INLINE words load_halves(const uint8_t *first, const uint8_t *second) {
     half low, high;
     memcpy(&low, first, sizeof low);
     memcpy(&high, second, sizeof high);
-    return (words){low[0],  low[1],  low[2],  low[3],  low[4],  low[5],  low[6],  low[7],
-                   high[0], high[1], high[2], high[3], high[4], high[5], high[6], high[7]};
+#if __has_builtin(__builtin_shufflevector)
+    return __builtin_shufflevector(low, high, EACH_LANE());
+#else
+    return load_row((const uint8_t *)(half[]){low, high});
+#endif
 }
 #endif
 
