@@ -10,6 +10,8 @@
 #include "kernel.h"
 
 enum { QUEUES = CHUNK_BYTES / BLOCK_BYTES, ARENA_VALUES = 512 };
+/* How far ahead of the lanes, and how much of each, scattered inputs are fetched. */
+enum { PREFETCH_INPUTS = 8, PREFETCH_BYTES = 512 };
 
 typedef struct {
     uint8_t *values, *out;
@@ -164,12 +166,21 @@ static inline void add_input(scheduler *self, const uint8_t *input, size_t lengt
         hash_halves(self, input, length, first_chunk, root_flag, out);
 }
 
+/* Asks for an input's first lines, without a branch on its length. */
+static inline void prefetch_input(const uint8_t *input, uint32_t length) {
+    for (uint32_t offset = 0; offset <= PREFETCH_BYTES; offset += BLOCK_BYTES)
+        __builtin_prefetch((const void *)((uintptr_t)input + (offset < length ? offset : length)));
+}
+
 void sion_blake3_many(sion_path path, const uint8_t *key, const uint8_t *const *inputs,
                       const uint32_t *lengths, size_t count, uint8_t *out) {
     scheduler self;
     start(&self, path, key);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        if (i + PREFETCH_INPUTS < count)
+            prefetch_input(inputs[i + PREFETCH_INPUTS], lengths[i + PREFETCH_INPUTS]);
         add_input(&self, inputs[i], lengths[i], 0, ROOT, out + i * DIGEST_BYTES);
+    }
     finish(&self);
 }
 
