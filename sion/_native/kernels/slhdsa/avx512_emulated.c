@@ -1,4 +1,6 @@
-/* The source of the AVX-512 kernel, compiled for any CPU. */
+/* The source of the AVX-512 kernel, compiled for any CPU. Unrolled, it would take longer to
+ * compile than all the other kernels together. */
+#define SLH_UNROLL
 #define LANES 16
 #include "lanes.h"
 

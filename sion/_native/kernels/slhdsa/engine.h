@@ -17,8 +17,16 @@
 
 #include "simd.h"
 
+#pragma GCC visibility push(hidden)
+
 #define SLH_INLINE static inline __attribute__((always_inline))
+
+/* Given a count, clang unrolls before inlining has told it how long the loop is. */
+#if !defined(SLH_UNROLL) && defined(__clang__)
+#define SLH_UNROLL _Pragma("clang loop unroll(full)")
+#elif !defined(SLH_UNROLL)
 #define SLH_UNROLL _Pragma("GCC unroll 64")
+#endif
 
 enum { SLH_NODE_BYTES = 16 };
 
@@ -75,5 +83,7 @@ void slh_chain(const slh_engine *engine, const slh_job *jobs, size_t count);
 SLH_INLINE size_t slh_hash_blocks(size_t nodes) { return (nodes + 2 + 3) / 4; }
 
 SLH_INLINE uint32_t slh_hash_bits(size_t nodes) { return 8 * (64 + 22 + SLH_NODE_BYTES * nodes); }
+
+#pragma GCC visibility pop
 
 #endif

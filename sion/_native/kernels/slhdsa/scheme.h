@@ -6,6 +6,8 @@
 #include "sha256.h"
 #include "slhdsa.h"
 
+#pragma GCC visibility push(hidden)
+
 enum {
     WOTS_CHAINS = 35,
     WOTS_STEPS = 15,
@@ -84,10 +86,12 @@ typedef struct {
     unsigned leaf; /* the index in the leaf's address */
 } slh_climber;
 
-void slh_build_trees(const slh_engine *engine, const slh_tree *trees, size_t count, unsigned height);
+void slh_build_trees(const slh_engine *engine, const slh_tree *trees, size_t count,
+                     unsigned height);
 void slh_write_siblings(const slh_node *nodes, unsigned height, unsigned leaf, uint8_t *siblings);
 /* For at most FORS_TREES climbers. */
-void slh_climb(const slh_engine *engine, const slh_climber *climbers, size_t count, unsigned height);
+void slh_climb(const slh_engine *engine, const slh_climber *climbers, size_t count,
+               unsigned height);
 
 /* wots.c: for at most BATCH_MAX key pairs, with `signatures[i]` belonging to `pairs[i]`. */
 
@@ -115,5 +119,7 @@ slh_node slh_hypertree_sign(const slh_engine *engine, const slh_node *secret_see
 /* Replaces each message with the root that its signature leads to. */
 void slh_hypertree_recover(const slh_engine *engine, const slh_choice *choices, size_t count,
                            const uint8_t *const *signatures, slh_node *messages);
+
+#pragma GCC visibility pop
 
 #endif

@@ -6,11 +6,13 @@
 
 #include "engine.h"
 
+#pragma GCC visibility push(hidden)
+
 enum { SLH_BLOCK_BYTES = 64, SLH_DIGEST_BYTES = 32 };
 
 /* Out of the kernels' sight, or compilers build each constant in a register instead of using it
  * straight from memory. */
-extern _Alignas(16) const uint32_t slh_round_constants[64] __attribute__((visibility("hidden")));
+extern _Alignas(16) const uint32_t slh_round_constants[64];
 
 typedef struct {
     slh_state state;
@@ -41,5 +43,7 @@ SLH_INLINE void slh_write_quad(uint8_t *bytes, slh_quad quad) {
     quad = slh_big_endian(quad);
     memcpy(bytes, &quad, sizeof quad);
 }
+
+#pragma GCC visibility pop
 
 #endif

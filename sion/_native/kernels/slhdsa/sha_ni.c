@@ -9,9 +9,8 @@
  * them once the compiler has touched the upper half of an AVX register. */
 SION_TARGET_BEGIN("sse4.1,sha")
 
-#ifndef LANES
-#define LANES 4
-#endif
+/* Two would just cover the latency of a round, and four spill registers for no gain. */
+#define LANES 3
 #define EACH_LANE SLH_UNROLL for (int lane = 0; lane < lanes; lane++)
 
 typedef struct {
@@ -120,6 +119,7 @@ SLH_INLINE void hash_group(const slh_job *jobs, int lanes, size_t nodes) {
     EACH_LANE *jobs[lane].output = (slh_node)unpack_abcd(streams[lane].state);
 }
 
+/* Laying out blocks takes registers too, which leaves room for two lanes. */
 static void hash(const slh_job *jobs, size_t count, size_t nodes) {
     for (; count >= 2; count -= 2, jobs += 2) hash_group(jobs, 2, nodes);
     if (count > 0) hash_group(jobs, 1, nodes);
@@ -135,10 +135,8 @@ SLH_INLINE void step_group(walker *walkers, int lanes) {
     stream streams[LANES];
     EACH_LANE {
         walker *at = &walkers[lane];
-        streams[lane] = (stream){
-            at->started,
-            {at->address, splice(at->address_end, at->node), splice(at->node, padding()), length(1)},
-        };
+        __m128i head = splice(at->address_end, at->node), tail = splice(at->node, padding());
+        streams[lane] = (stream){at->started, {at->address, head, tail, length(1)}};
         at->address_end = _mm_add_epi32(at->address_end, _mm_setr_epi32(0, 0, 0, 1));
     }
     rounds_from(1, streams, lanes);
@@ -151,8 +149,8 @@ SLH_INLINE void step_group(walker *walkers, int lanes) {
 /* Enough for the 35 chains of one signature. */
 enum { WALKERS_MAX = 36 };
 
-/* Every unfinished chain takes one step before any takes the next. No lane is ever empty, and
- * the CPU can start on a group while the one before is finishing. */
+/* Every unfinished chain takes one step before any takes the next. So no hash is wasted on a chain
+ * that has ended, and the CPU can start on a group while the one before is finishing. */
 static void chain_tile(const slh_job *jobs, size_t count) {
     walker walkers[WALKERS_MAX];
     for (size_t i = 0; i < count; i++) {

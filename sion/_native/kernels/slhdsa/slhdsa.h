@@ -1,10 +1,13 @@
-/* SLH-DSA-SHA2-128f (FIPS 205). Nothing here allocates or keeps state, so any thread may call. */
+/* SLH-DSA-SHA2-128f (FIPS 205). Nothing here allocates or keeps state, so any thread may call
+ * that has 128 KB of stack to spare. */
 #ifndef SION_SLHDSA_H
 #define SION_SLHDSA_H
 
 #include <stdbool.h>
 
 #include "engine.h"
+
+#pragma GCC visibility push(hidden)
 
 enum {
     SLH_SEED_BYTES = 48,       /* SK.seed, SK.prf, PK.seed */
@@ -37,5 +40,7 @@ void slh_public_key(const slh_engine *engine, const uint8_t *seed, uint8_t *publ
  * the key's PK.root does not follow from its seed. */
 bool slh_sign(const slh_engine *engine, const uint8_t *secret_key, const slh_message *message,
               const uint8_t *randomness, uint8_t *signature);
+
+#pragma GCC visibility pop
 
 #endif
