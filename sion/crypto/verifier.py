@@ -125,7 +125,7 @@ class BatchVerifier:
         return verdicts
 
     def close(self) -> None:
-        """Ends the threads and frees the cache. Calls under way finish first."""
+        """Ends the threads and frees the cache. A call under way still gets its verdicts."""
         self._backends = ()
         self._pool.shutdown()
 

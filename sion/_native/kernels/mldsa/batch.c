@@ -4,8 +4,7 @@
 #include "cache.h"
 
 /* A well-formed item, waiting its turn. */
-typedef struct ticket {
-    struct ticket *next;
+typedef struct {
     size_t index;
     uint64_t fingerprint;
 } ticket;
@@ -25,7 +24,7 @@ static const path_kernels *kernels_for(sion_path path) {
     return path == SION_AVX512_EMULATED ? &sion_mldsa_avx512_emulated : &sion_mldsa_portable;
 }
 
-/* Algorithm 21. The hints are OMEGA positions and then where each row's end. One encoding alone
+/* Algorithm 21. The hints are OMEGA positions and then where each row ends. One encoding alone
  * is valid: ends that never go back, positions that rise within a row, and zeros after them. */
 static bool hints_are_canonical(const uint8_t *hints) {
     int start = 0;
@@ -41,11 +40,10 @@ static bool hints_are_canonical(const uint8_t *hints) {
     return true;
 }
 
-static bool is_well_formed(const sion_mldsa_item *item) {
+static bool has_right_lengths(const sion_mldsa_item *item) {
     return item->public_key.length == SION_MLDSA_PUBLIC_KEY_BYTES &&
            item->signature.length == SION_MLDSA_SIGNATURE_BYTES &&
-           item->context.length <= SION_MLDSA_CONTEXT_BYTES_MAX &&
-           hints_are_canonical(item->signature.data + HINTS_OFFSET);
+           item->context.length <= SION_MLDSA_CONTEXT_BYTES_MAX;
 }
 
 static const expanded_key *key_for(group *pending, sion_mldsa_cache *cache,
@@ -61,51 +59,69 @@ static const expanded_key *key_for(group *pending, sion_mldsa_cache *cache,
     return &entry->key;
 }
 
-static void run_group(group *pending, sion_mldsa_cache *cache, const path_kernels *kernels) {
+static void run_group(group *pending, sion_mldsa_cache *cache, sion_path path) {
+    const path_kernels *kernels = kernels_for(path);
     kernels->expand_keys(pending->new_keys, pending->new_key_count);
     kernels->verify_group(pending->candidates, pending->candidate_count);
     sion_mldsa_give_back(cache, pending->borrowed, pending->borrowed_count);
     pending->candidate_count = pending->borrowed_count = pending->new_key_count = 0;
 }
 
+/* Writes a ticket for each well-formed item, and says how many that was. */
+static size_t issue_tickets(ticket *tickets, const sion_mldsa_cache *cache,
+                            const sion_mldsa_item *items, size_t count) {
+    size_t issued = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (i + 2 < count && has_right_lengths(&items[i + 2])) {
+            prefetch(items[i + 2].signature.data + HINTS_OFFSET, OMEGA + K);
+            prefetch(items[i + 2].public_key.data, SION_MLDSA_PUBLIC_KEY_BYTES);
+        }
+        const sion_mldsa_item *item = &items[i];
+        if (has_right_lengths(item) && hints_are_canonical(item->signature.data + HINTS_OFFSET))
+            tickets[issued++] = (ticket){i, sion_mldsa_fingerprint(cache, item->public_key.data)};
+    }
+    return issued;
+}
+
+/* A counting sort on the fingerprints' high bits. It brings a key's signatures together, so that
+ * its 22 KB come into the CPU's cache once; the odd two keys that mingle do no harm. */
+static bool order_by_key(ticket *ordered, const ticket *tickets, size_t count) {
+    int bits = 1;
+    while ((size_t)1 << bits < count) bits++;
+    size_t bins = (size_t)1 << bits, *ends = calloc(bins, sizeof *ends);
+    if (!ends) return false;
+    for (size_t i = 0; i < count; i++) ends[tickets[i].fingerprint >> (64 - bits)]++;
+    for (size_t bin = 1; bin < bins; bin++) ends[bin] += ends[bin - 1];
+    for (size_t i = 0; i < count; i++)
+        ordered[--ends[tickets[i].fingerprint >> (64 - bits)]] = tickets[i];
+    free(ends);
+    return true;
+}
+
 bool sion_mldsa_verify(sion_mldsa_cache *cache, sion_path path, const sion_mldsa_item *items,
                        size_t count, bool *verdicts) {
     if (count == 0) return true;
-    int queue_bits = 1;
-    while ((size_t)1 << queue_bits < count) queue_bits++;
-    size_t queue_count = (size_t)1 << queue_bits;
-    ticket **queues = calloc(queue_count, sizeof *queues);
-    ticket *tickets = calloc(count, sizeof *tickets);
-    bool enough_memory = queues && tickets;
+    memset(verdicts, false, count * sizeof *verdicts);
+    ticket *tickets = calloc(count, 2 * sizeof *tickets);
+    if (!tickets) return false;
+    ticket *ordered = tickets + count;
+    size_t issued = issue_tickets(tickets, cache, items, count);
+    bool enough_memory = order_by_key(ordered, tickets, issued);
 
-    /* A key's signatures share a queue, so its 21 KB come into the CPU's cache once. */
-    for (size_t i = 0; i < count && enough_memory; i++) {
-        verdicts[i] = false;
-        if (!is_well_formed(&items[i])) continue;
-        uint64_t fingerprint = sion_mldsa_fingerprint(cache, items[i].public_key.data);
-        ticket **queue = &queues[fingerprint >> (64 - queue_bits)];
-        tickets[i] = (ticket){*queue, i, fingerprint};
-        *queue = &tickets[i];
-    }
-
-    const path_kernels *kernels = kernels_for(path);
     group pending = {0};
-    for (size_t queue = 0; queue < queue_count && enough_memory; queue++)
-        for (const ticket *turn = queues[queue]; turn; turn = turn->next) {
-            const sion_mldsa_item *item = &items[turn->index];
-            const expanded_key *key =
-                key_for(&pending, cache, item->public_key.data, turn->fingerprint);
-            if (!key) {
-                enough_memory = false;
-                break;
-            }
-            pending.candidates[pending.candidate_count++] =
-                (candidate){item, key, &verdicts[turn->index]};
-            if (pending.candidate_count == GROUP_SIZE) run_group(&pending, cache, kernels);
-        }
-    run_group(&pending, cache, kernels);
-
-    free(queues);
+    for (size_t i = 0; i < issued && enough_memory; i++) {
+        if (i + 2 < issued)
+            prefetch(items[ordered[i + 2].index].public_key.data, SION_MLDSA_PUBLIC_KEY_BYTES);
+        const sion_mldsa_item *item = &items[ordered[i].index];
+        const expanded_key *key =
+            key_for(&pending, cache, item->public_key.data, ordered[i].fingerprint);
+        enough_memory = key != NULL;
+        if (!key) break;
+        pending.candidates[pending.candidate_count++] =
+            (candidate){item, key, &verdicts[ordered[i].index]};
+        if (pending.candidate_count == GROUP_SIZE) run_group(&pending, cache, path);
+    }
+    if (pending.candidate_count) run_group(&pending, cache, path);
     free(tickets);
     return enough_memory;
 }

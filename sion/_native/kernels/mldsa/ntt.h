@@ -16,8 +16,13 @@ typedef struct {
 
 INLINE floats to_floats(ints values) { return __builtin_convertvector(values, floats); }
 
+/* SSE2 alone has no 32-bit vector product, and does better with the shifts. */
+INLINE uints times_q(ints values) {
+    return (uints)values * (SION_X86 && LANES == 4 ? Q : sion_mldsa_hidden_q);
+}
+
 INLINE ints take_quotient(uints wrapped_product, floats quotient) {
-    return (ints)(wrapped_product - (uints)__builtin_convertvector(quotient, ints) * Q);
+    return (ints)(wrapped_product - times_q(__builtin_convertvector(quotient, ints)));
 }
 
 /* Below Q + 0.63 |values|. Truncating the quotient costs Q. Rounding the value, the ratio (which
@@ -28,7 +33,7 @@ INLINE ints times_root(ints values, const root_line *roots, int column) {
 }
 
 /* From below 250 Q to below 0.75 Q, since Q is nearly 2^23. */
-INLINE ints reduce(ints values) { return values - ((values + (1 << 22)) >> 23) * Q; }
+INLINE ints reduce(ints values) { return values - (ints)times_q((values + (1 << 22)) >> 23); }
 
 /* From below 32 Q to the quotient by N, in [0, Q). Q is 1 modulo N, so taking Q times the low
  * byte away leaves a multiple of N. */

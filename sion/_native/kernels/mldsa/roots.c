@@ -4,6 +4,7 @@
 enum { ZETA = 1753, ZETA_ORDER = 2 * N };
 
 root_table sion_mldsa_roots, sion_mldsa_inverse_roots;
+const uint32_t sion_mldsa_hidden_q = Q;
 
 static int reverse_byte(int byte) {
     int reversed = 0;

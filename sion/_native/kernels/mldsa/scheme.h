@@ -44,6 +44,11 @@ enum {
 _Static_assert(RHO_BYTES + K * T1_BYTES == SION_MLDSA_PUBLIC_KEY_BYTES, "public key layout");
 _Static_assert(HINTS_OFFSET + OMEGA + K == SION_MLDSA_SIGNATURE_BYTES, "signature layout");
 
+static inline void prefetch(const uint8_t *bytes, int length) {
+    for (int i = 0; i < length; i += 64) __builtin_prefetch(bytes + i);
+    __builtin_prefetch(bytes + length - 1);
+}
+
 /* All that verification derives from a public key alone. It is the same on every path. */
 typedef struct {
     /* A, with -t1 * 2^D as one more column, in the NTT domain. The outer index is the line of
@@ -82,5 +87,8 @@ typedef struct {
 } root_table;
 
 extern root_table sion_mldsa_roots, sion_mldsa_inverse_roots;
+
+/* Q, where GCC cannot see it: it would turn one multiplication into four shifts and sums. */
+extern const uint32_t sion_mldsa_hidden_q;
 
 #endif

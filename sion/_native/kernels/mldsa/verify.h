@@ -143,18 +143,21 @@ static void verify_group(const candidate *group, int count) {
     hash_job jobs[GROUP_SIZE];
     int job_count = 0;
 
+    for (int i = 0; i < count; i++) prefetch(group[i].item->signature.data, COMMITMENT_BYTES);
     hash_messages(transcripts, group, count);
     for (int first = 0; first < count; first += KECCAK_LANES)
         sample_challenges(challenges + first, group + first, lanes_for(count - first));
     for (int i = 0; i < count; i++) {
         uint8_t *bytes = transcripts[i].bytes;
+        if (i + 1 < count) prefetch(group[i + 1].item->signature.data, SION_MLDSA_SIGNATURE_BYTES);
         *group[i].verdict = recover_w1(bytes + MU_BYTES, &group[i], &challenges[i]);
         if (*group[i].verdict)
-            jobs[job_count++] = (hash_job){.body = {bytes, TRANSCRIPT_BYTES}, .digest = commitments[i]};
+            jobs[job_count++] =
+                (hash_job){.body = {bytes, TRANSCRIPT_BYTES}, .digest = commitments[i]};
     }
     shake256_many(jobs, job_count, COMMITMENT_BYTES);
     for (int i = 0; i < count; i++)
-        if (*group[i].verdict)
-            *group[i].verdict =
-                memcmp(commitments[i], group[i].item->signature.data, COMMITMENT_BYTES) == 0;
+        *group[i].verdict =
+            *group[i].verdict &&
+            memcmp(commitments[i], group[i].item->signature.data, COMMITMENT_BYTES) == 0;
 }
