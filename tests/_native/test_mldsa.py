@@ -212,15 +212,10 @@ def rounding_cases():
 def key_cases():
     cases = {}
     # Seeds whose sampling of A meets the largest value that it keeps, and the least that it drops.
-    for value in (Q - 1, Q):
-        for rho, row, column in (
-            (number.to_bytes(32), *divmod(entry, 4))
-            for number in itertools.count()
-            for entry in range(16)
-        ):
-            stream = shake_128(rho + bytes([column, row])).digest(3 * N)
-            if value.to_bytes(3, "little") in stream and value in uniform_stream(rho, row, column):
-                break
+    # The first shares a block of SHAKE128 with a dropped value, and the second with no other.
+    for value, seed, row, place in ((Q - 1, 446454, 1, 119), (Q, 69, 2, 24)):
+        rho = seed.to_bytes(32)
+        assert uniform_stream(rho, row, 0)[place] == value
         cases["sampled", value] = forge(random_z(1), rho=rho), True
     # The largest t1 times 2^13 is -1, so the challenge moves a coefficient by 39 at most.
     z = next(
