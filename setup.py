@@ -15,8 +15,11 @@ EXTENSIONS = {
     "merkle": ["blake3"],
     "mldsa": ["mldsa"],
     "slhdsa": ["slhdsa"],
-    "state": [],
     "runs": [],
+    "tree": [],
+    "state": [],
+    "envelope": [],
+    "block": [],
     "validator": [],
 }
 

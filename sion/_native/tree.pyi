@@ -1,0 +1,7 @@
+from sion.errors import SionError
+
+DEPTH: int
+NODE_KEY: bytes
+
+class DamagedState(SionError):
+    """A stored page is missing, or is not what the state root commits to."""

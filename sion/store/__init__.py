@@ -1,0 +1,1 @@
+"""Durable storage: versioned LMDB records, an append-only log and sorted runs."""

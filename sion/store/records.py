@@ -1,0 +1,132 @@
+"""Tables of records in one LMDB environment, which carries a format version and grows."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self, TypeVar
+
+import lmdb
+
+from sion.store.files import StoreError, check_version, make_private_folder
+
+MAP_BYTES_INITIAL = 16 << 20
+
+_FORMAT = "format"
+
+T = TypeVar("T")
+
+
+class Tables:
+    """One transaction's access to the tables."""
+
+    def __init__(self, transaction: "lmdb.Transaction", tables: "dict[str, lmdb._Database]"):
+        self._transaction = transaction
+        self._tables = tables
+
+    def get(self, table: str, key: bytes) -> bytes | None:
+        value = self._transaction.get(key, db=self._tables[table])
+        return None if value is None else bytes(value)
+
+    def scan(self, table: str, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+        """The records whose keys start with `prefix`, in order."""
+        cursor = self._transaction.cursor(self._tables[table])
+        found = cursor.set_range(prefix)
+        while found and (key := bytes(cursor.key())).startswith(prefix):
+            yield key, bytes(cursor.value())
+            found = cursor.next()
+
+    def put(self, table: str, key: bytes, value: bytes) -> None:
+        self._transaction.put(key, value, db=self._tables[table])
+
+    def put_many(self, table: str, records: Iterable[tuple[bytes, bytes]]) -> None:
+        self._transaction.cursor(self._tables[table]).putmulti(records)
+
+    def delete(self, table: str, key: bytes) -> None:
+        self._transaction.delete(key, db=self._tables[table])
+
+
+class Records:
+    """Safe across threads and processes. A process opens a folder once."""
+
+    def __init__(self, folder: Path, version: int, tables: Sequence[str]) -> None:
+        self._folder = folder
+        # The map may move only while this process has no transaction open.
+        self._reading = threading.RLock()
+        self._writing = threading.RLock()
+        make_private_folder(folder)
+        with self._translated_errors():
+            self._environment = lmdb.open(
+                str(folder),
+                MAP_BYTES_INITIAL,
+                max_dbs=32,
+                mode=0o600,
+                readahead=False,
+                lib_version=0,  # the file format of LMDB 0.9, whatever the package's default
+            )
+        try:
+            self._tables = {_FORMAT: self._open_table(_FORMAT)}
+            self.write(lambda opened: self._stamp(opened, version))
+            self._tables |= {name: self._open_table(name) for name in tables}
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._writing, self._reading:
+            self._environment.close()
+
+    def get(self, table: str, key: bytes) -> bytes | None:
+        return self.read(lambda tables: tables.get(table, key))
+
+    def read(self, reader: Callable[[Tables], T]) -> T:
+        """Runs `reader` on one consistent snapshot."""
+
+        def attempt() -> T:
+            with self._reading, self._environment.begin() as transaction:
+                return reader(Tables(transaction, self._tables))
+
+        return self._with_room(attempt)
+
+    def write(self, writer: Callable[[Tables], T]) -> T:
+        """Commits what `writer` does, durably. It runs again if the map has to grow first."""
+
+        def attempt() -> T:
+            with self._writing, self._environment.begin(write=True) as transaction:
+                return writer(Tables(transaction, self._tables))
+
+        return self._with_room(attempt)
+
+    def _open_table(self, name: str) -> "lmdb._Database":
+        return self._with_room(lambda: self._environment.open_db(name.encode()))
+
+    def _stamp(self, tables: Tables, version: int) -> None:
+        if found := tables.get(_FORMAT, b"version"):
+            check_version(self._folder, int(found), version)
+        else:
+            tables.put(_FORMAT, b"version", str(version).encode())
+
+    def _with_room(self, attempt: Callable[[], T]) -> T:
+        with self._translated_errors():
+            while True:
+                try:
+                    return attempt()
+                except lmdb.MapFullError:
+                    map_bytes = 2 * self._environment.info()["map_size"]
+                except lmdb.MapResizedError:
+                    map_bytes = 0  # adopts the size that another process set
+                with self._writing, self._reading:
+                    self._environment.set_mapsize(map_bytes)
+
+    @contextmanager
+    def _translated_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except lmdb.Error as error:
+            raise StoreError(f"cannot use the database in {self._folder}: {error}") from error
