@@ -1,0 +1,290 @@
+"""A chain: executes blocks against its state, commits them, and recovers after a crash."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from sion._native.block import REPEAT, BlockBuilder
+from sion._native.envelope import Decoder, Envelope
+from sion._native.state import State
+from sion._native.validator import Validator
+from sion.crypto import merkle
+from sion.crypto.hashing import NO_DIGEST, Domain
+from sion.crypto.keys import ACCOUNT, KeyPolicy
+from sion.errors import SionError
+from sion.ledger.claims import CLAIM, receipt_terms
+from sion.ledger.genesis import Genesis
+from sion.ledger.headers import HEADER_BYTES, Header
+from sion.ledger.objects import TREASURY
+from sion.ledger.operations import OPERATIONS
+from sion.ledger.outcomes import RECEIPT, Outcome
+from sion.ledger.refusals import Refusal
+from sion.ledger.rules import rule_table
+from sion.ledger.storage import Checkpoint, Snapshot, Storage
+from sion.ledger.transactions import PROTOCOL_VERSION, ChainDomains
+from sion.store.files import StoreError
+from sion.store.log import FIRST_RECORD, FRAME_BYTES
+
+_BEACON = Domain("beacon")
+_CODES = {refusal.label: refusal.value for refusal in Refusal}
+_NO_ENTRIES = (4).to_bytes(4, "little")
+
+
+class BrokenInvariant(SionError):
+    """The ledger has a bug or its memory is damaged. The block is not committed."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A checkpoint starts when the log's tail reaches either size. Blocks wait at twice that."""
+
+    tail_bytes: int = 128 << 20
+    tail_blocks: int = 2048
+    resident_bytes: int = 512 << 20
+    """Above this, the state's saved pages leave memory."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """An executed block. It has no header if it kept nothing, and then changes nothing."""
+
+    header: Header | None
+    built: BlockBuilder
+    snapshot: Snapshot | None
+
+
+class Chain:
+    """One thread executes and one commits, in the same order, and any may read.
+
+    After any error from those two, the state in memory is unusable and the chain must be closed.
+    What was committed is safe.
+    """
+
+    head: Header
+    """The newest executed header, which may not be durable yet."""
+    _log_end: int
+
+    def __init__(self, folder: Path, genesis: Genesis, limits: Limits | None = None) -> None:
+        self.genesis = genesis
+        self.domains = ChainDomains(genesis.chain_id)
+        self.decoder = Decoder(self.domains.transaction.key, ACCOUNT.key, _CODES, OPERATIONS)
+        self._limits = limits or Limits()
+        self._lock = threading.Lock()
+        self._broken = False
+        self._storage = Storage(folder, self.domains)
+        self.history = self._storage.history
+        try:
+            self._recover()
+        except BaseException:
+            self._storage.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self, *, checkpoint: bool = True) -> None:
+        """Saves a checkpoint first if it can, so that the next start has nothing to replay."""
+        try:
+            if checkpoint and not self._broken and self._storage.log.end == self._log_end:
+                self._storage.wait()
+                if self.head.height > self._snapshot_height:
+                    with self._lock:
+                        self._storage.start_saving(self._take_snapshot())
+                    self._storage.wait()
+        finally:
+            self._storage.close()
+
+    def execute(
+        self, envelopes: Sequence[Envelope], time_ms: int, *, even_if_empty: bool = False
+    ) -> Block:
+        """Runs admitted envelopes as the next block. Nothing is durable before `commit`."""
+        self._storage.check()
+        if self._tail_fill() >= 2:
+            self._storage.wait()
+        time_ms = max(time_ms, self.head.time_ms)
+        with self._exclusive():
+            built = self._run(envelopes, time_ms)
+            if not (built.transactions or even_if_empty):
+                self._state.seal()  # forgets the absent keys that were looked up
+                return Block(None, built, None)
+            self._seal(built, time_ms)
+            due = self._trim() or self._tail_fill() >= 1
+            return Block(self.head, built, self._take_snapshot() if due and self._saved else None)
+
+    def commit(self, block: Block) -> list[bytes]:
+        """Makes a block durable. Returns each envelope's outcomes, as MessagePack."""
+        if block.header:
+            self._storage.log.append([block.header.encode(), block.built.entries])
+        if block.snapshot:
+            self._storage.start_saving(block.snapshot)
+        outcomes = block.built.outcomes
+        for index in block.built.repeating:
+            outcomes[index] = self._with_first_outcomes(outcomes[index])
+        return outcomes
+
+    @contextmanager
+    def reading(self) -> Iterator[tuple[State, Header]]:
+        """The state between two blocks, and its header, which may not be durable yet."""
+        with self._lock:
+            if self._broken:
+                raise StoreError("the chain has stopped after an error")
+            yield self._state, self.head
+            self._trim()
+
+    @contextmanager
+    def _exclusive(self) -> Iterator[None]:
+        with self._lock:
+            if self._broken:
+                raise StoreError("the chain has stopped after an error")
+            self._broken = True
+            yield
+            self._broken = False
+
+    # Blocks
+
+    def _run(self, envelopes: Sequence[Envelope], time_ms: int) -> BlockBuilder:
+        pulse = self.genesis.pulse_at(time_ms)
+        executed = self._storage.digests.runs
+        return self._validator.execute(envelopes, self.head.height + 1, pulse, executed)
+
+    def _seal(self, built: BlockBuilder, time_ms: int) -> None:
+        height = self.head.height + 1
+        state_root = self._seal_state(height, money_created=0)
+        self._storage.digests.add(built.digest_records, built.horizon)
+        self._storage.accounts.add(built.account_records)
+        header = msgspec.structs.replace(
+            self.head,
+            height=height,
+            time_ms=time_ms,
+            pulse=self.genesis.pulse_at(time_ms),
+            transactions=built.transactions,
+            claims=built.claims,
+            beacon=_BEACON.digest(self.head.digest + built.receipts_root),
+            state_root=state_root,
+            claims_root=built.claims_root,
+            receipts_root=built.receipts_root,
+            history_root=self.history.root,
+        )
+        self._advance(header, built.entries)
+
+    def _seal_genesis(self) -> None:
+        for key, value in self.genesis.objects():
+            self._state.put(key, value)
+        header = Header(
+            version=PROTOCOL_VERSION,
+            chain_id=self.domains.chain_id,
+            epoch=0,
+            height=0,
+            time_ms=self.genesis.time_ms,
+            pulse=0,
+            transactions=0,
+            claims=0,
+            beacon=_BEACON.digest(self.domains.chain_id),
+            state_root=self._seal_state(0, money_created=self.genesis.supply),
+            claims_root=merkle.EMPTY_ROOT,
+            receipts_root=merkle.EMPTY_ROOT,
+            next_validators=self.genesis.validators_digest,
+            history_root=merkle.EMPTY_ROOT,
+        )
+        self._advance(header, _NO_ENTRIES)
+
+    def _seal_state(self, height: int, money_created: int) -> bytes:
+        root, new_slots, created = self._state.seal()
+        if created != money_created:
+            raise BrokenInvariant(
+                f"block {height} would change the money supply by {created - money_created} "
+                "micro-USD, so it was not committed; please report this"
+            )
+        self._storage.slots.add(new_slots)
+        self._state.slots = self._storage.slots.runs
+        return root
+
+    def _advance(self, header: Header, entries: bytes) -> None:
+        self.history.add(header, self._log_end)
+        self._log_end += FRAME_BYTES + HEADER_BYTES + len(entries)
+        self.head = header
+
+    def _with_first_outcomes(self, encoded: bytes) -> bytes:
+        return msgspec.msgpack.encode(
+            [
+                self.history.entry(each.height, each.index).outcome if each.code == REPEAT else each
+                for each in msgspec.msgpack.decode(encoded, type=list[Outcome])
+            ]
+        )
+
+    # Checkpoints
+
+    @property
+    def _saved(self) -> bool:
+        """Whether the last snapshot taken has become the checkpoint."""
+        checkpoint = self._storage.checkpoint
+        return (checkpoint.header.height if checkpoint else -1) == self._snapshot_height
+
+    def _tail_fill(self) -> float:
+        return max(
+            (self._log_end - self._snapshot_log_end) / self._limits.tail_bytes,
+            (self.head.height - self._snapshot_height) / self._limits.tail_blocks,
+        )
+
+    def _trim(self) -> bool:
+        """Returns whether the state is still too large, which only a checkpoint can mend."""
+        if self._state.resident_bytes > self._limits.resident_bytes and self._saved:
+            self._state.evict()
+            return self._state.resident_bytes > self._limits.resident_bytes // 2
+        return False
+
+    def _take_snapshot(self) -> Snapshot:
+        self._snapshot_height, self._snapshot_log_end = self.head.height, self._log_end
+        checkpoint = Checkpoint(self.head, self._state.size, self._log_end)
+        return self._storage.snapshot(checkpoint, self._state.take_unsaved_pages())
+
+    # Starting
+
+    def _recover(self) -> None:
+        """Opens the last checkpoint and runs the blocks after it again."""
+        storage, checkpoint = self._storage, self._storage.checkpoint
+        self._snapshot_height = checkpoint.header.height if checkpoint else -1
+        self._log_end = self._snapshot_log_end = checkpoint.log_end if checkpoint else FIRST_RECORD
+        if checkpoint:
+            self.head = checkpoint.header
+            self._open_state(checkpoint.state_size, self.head.state_root)
+        else:
+            self._open_state(0, NO_DIGEST)
+            self._seal_genesis()
+        if self.head.chain_id != self.domains.chain_id:
+            raise StoreError(f"{storage.log.path.parent} holds the blocks of another genesis")
+
+        for record in storage.log.recover(self._snapshot_log_end):
+            header = Header.decode(record[:HEADER_BYTES])
+            if header.height:
+                envelope = self.decoder.restore(record[HEADER_BYTES:], header.transactions)
+                self._seal(self._run([envelope], header.time_ms), header.time_ms)
+            if self.head != header:
+                raise StoreError(
+                    f"block {header.height} in {storage.log.path} does not give its own header "
+                    "when run again; the folder is damaged or mixes two chains"
+                )
+        if storage.log.end == FIRST_RECORD:
+            storage.log.append([self.head.encode(), _NO_ENTRIES])
+
+    def _open_state(self, size: int, root: bytes) -> None:
+        self._state = State(size, root, self._storage.slots.runs, self._storage.read_pages)
+        self._validator = Validator(
+            self._state,
+            codes=_CODES,
+            rules=rule_table(self._state),
+            treasury=TREASURY,
+            faucet=self.genesis.faucet,
+            account_key=ACCOUNT.key,
+            claim_key=CLAIM.key,
+            receipt_key=RECEIPT.key,
+            receipt_terms={policy: receipt_terms(policy) for policy in KeyPolicy},
+        )

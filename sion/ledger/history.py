@@ -1,0 +1,215 @@
+"""The blocks so far: where each is in the log, and the transactions and proofs read from there.
+
+Nothing is stored twice. Receipts, events and their Merkle trees are made again from a block's
+entries when someone asks.
+"""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+
+from sion._native.block import ACCOUNT_PREFIX_BYTES
+from sion._native.merkle import hash_each
+from sion.crypto import merkle
+from sion.crypto.keys import KeyPolicy
+from sion.ledger.events import Event
+from sion.ledger.headers import HEADER_BYTES, Header
+from sion.ledger.operations import Pay
+from sion.ledger.outcomes import INDEX_BITS, RECEIPT, SUCCESS, Outcome, Result, encode_receipt
+from sion.ledger.transactions import ChainDomains, Transaction
+from sion.store.files import StoreError
+from sion.store.index import SortedIndex
+from sion.store.log import FRAME_BYTES, AppendLog
+from sion.store.records import Records
+
+TABLE = "history"
+PAGE_BYTES_MAX = 4 << 20
+_TREES_CACHED = 4
+
+_ENTRY = struct.Struct("<HBII")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A transaction as its block keeps it."""
+
+    body: bytes
+    policy: KeyPolicy
+    outcome: Outcome
+
+    @property
+    def result(self) -> Result:
+        return Result(Transaction.decode(self.body), self.outcome)
+
+    @property
+    def claim_id(self) -> bytes | None:
+        issued = self.body[0] == Pay.code and self.outcome.code == SUCCESS
+        return self.outcome.detail or None if issued else None
+
+
+@dataclass(frozen=True)
+class EventPage:
+    events: list[tuple[Event, Outcome]]
+    next: int
+    more: bool
+
+
+@dataclass(frozen=True)
+class BlockTrees:
+    receipts: merkle.Tree
+    claims: merkle.Tree
+    claim_ids: list[bytes]
+
+
+class History:
+    """Readers name the newest durable header, `head`, and see nothing after it."""
+
+    def __init__(
+        self,
+        domains: ChainDomains,
+        log: AppendLog,
+        records: Records,
+        digests: SortedIndex,
+        accounts: SortedIndex,
+        saved_blocks: int,
+    ) -> None:
+        self._domains, self._log, self._records = domains, log, records
+        self._digests, self._accounts = digests, accounts
+        # Log offsets and nodes of the headers' tree, until a checkpoint has them.
+        self._unsaved: dict[bytes, bytes] = {}
+        self._frontier = merkle.Frontier.load(saved_blocks, self._subtree)
+        self.trees = lru_cache(_TREES_CACHED)(self._build_trees)
+
+    # Growing
+
+    @property
+    def root(self) -> bytes:
+        return self._frontier.root
+
+    def add(self, header: Header, offset: int) -> None:
+        self._unsaved[_offset_key(header.height)] = offset.to_bytes(8, "little")
+        for level, node in enumerate(self._frontier.append(header.digest)):
+            self._unsaved[_node_key(level, header.height >> level)] = node
+
+    def unsaved_records(self) -> list[tuple[bytes, bytes]]:
+        return sorted(self._unsaved.copy().items())
+
+    def mark_saved(self, records: list[tuple[bytes, bytes]]) -> None:
+        for key, _ in records:
+            del self._unsaved[key]
+
+    # Reading
+
+    def header(self, height: int) -> Header:
+        return Header.decode(self._log.read(self._offset(height), HEADER_BYTES))
+
+    def header_proof(self, height: int, head: Header) -> list[bytes]:
+        if height >= head.height:
+            return []
+        return merkle.inclusion_proof(self._subtree, height, head.height)
+
+    def find(self, digest: bytes, head: Header) -> Entry | None:
+        position = self._digests.runs.position_of(digest)
+        if position is None or position >> INDEX_BITS > head.height:
+            return None
+        return self.entry(*divmod(position, 1 << INDEX_BITS))
+
+    def entry(self, height: int, index: int) -> Entry:
+        return self.entries(self.header(height), index, 1)[0]
+
+    def entries(self, header: Header, start: int, count: int) -> list[Entry]:
+        count = min(count, header.transactions - start)
+        if count <= 0:
+            return []
+        base = self._offset(header.height) + HEADER_BYTES
+        offsets = struct.unpack(f"<{count + 1}I", self._log.read(base + 4 * start, 4 * count + 4))
+        data = self._log.read(base + offsets[0], offsets[-1] - offsets[0])
+        parts = []
+        for begin, end in pairwise(offset - offsets[0] for offset in offsets):
+            code, policy, fee, body_size = _ENTRY.unpack_from(data, begin)
+            detail_at = begin + _ENTRY.size + body_size
+            parts.append(
+                (data[begin + _ENTRY.size : detail_at], policy, code, fee, data[detail_at:end])
+            )
+        digests = hash_each(self._domains.transaction.key, [body for body, *_ in parts])
+        height, pulse = header.height, header.pulse
+        return [
+            Entry(body, KeyPolicy(policy), Outcome(digest, code, fee, height, index, pulse, detail))
+            for index, (digest, (body, policy, code, fee, detail)) in enumerate(
+                zip(digests, parts, strict=True), start
+            )
+        ]
+
+    def events(self, start: int, limit: int, account: bytes | None, head: Header) -> EventPage:
+        """Looks at no more than `limit` transactions, so a page may be short and have more."""
+        end = head.height + 1 << INDEX_BITS
+        steps = self._all_from(start, limit, head)
+        if account:
+            steps = self._naming(account, start, limit, end)
+        events: list[tuple[Event, Outcome]] = []
+        size = 0
+        for count, (position, entry) in enumerate(steps):
+            if count == limit or size > PAGE_BYTES_MAX:
+                return EventPage(events, position, more=True)
+            if entry:
+                size += len(entry.body)
+                events += [
+                    (event, entry.outcome)
+                    for event in entry.result.events
+                    if account is None or account in event.accounts()
+                ]
+        return EventPage(events, max(start, end), more=False)
+
+    def _all_from(self, start: int, limit: int, head: Header) -> Iterator[tuple[int, Entry | None]]:
+        first, index = divmod(start, 1 << INDEX_BITS)
+        for height in range(first, head.height + 1):
+            header = self.header(height)
+            if header.transactions == 0:  # counts as a step, since there can be very many
+                yield height << INDEX_BITS, None
+            for entry in self.entries(header, index if height == first else 0, limit + 1):
+                yield entry.outcome.position, entry
+
+    def _naming(
+        self, account: bytes, start: int, limit: int, end: int
+    ) -> Iterator[tuple[int, Entry | None]]:
+        prefix = account[:ACCOUNT_PREFIX_BYTES]
+        for position in self._accounts.runs.positions(prefix, start, limit + 1):
+            if position < end:
+                yield position, self.entry(*divmod(position, 1 << INDEX_BITS))
+
+    def _build_trees(self, height: int) -> BlockTrees:
+        header = self.header(height)
+        entries = self.entries(header, 0, header.transactions)
+        outcomes = (entry.outcome for entry in entries)
+        receipts = [
+            encode_receipt(each.digest, each.code, each.fee, each.detail) for each in outcomes
+        ]
+        claim_ids = [claim for entry in entries if (claim := entry.claim_id)]
+        trees = BlockTrees(
+            merkle.Tree(hash_each(RECEIPT.key, receipts)), merkle.Tree(claim_ids), claim_ids
+        )
+        if (trees.receipts.root, trees.claims.root) != (header.receipts_root, header.claims_root):
+            raise StoreError(f"block {height} in {self._log.path} is damaged; restore a backup")
+        return trees
+
+    def _offset(self, height: int) -> int:
+        return int.from_bytes(self._get(_offset_key(height)), "little") + FRAME_BYTES
+
+    def _subtree(self, level: int, index: int) -> bytes:
+        return self._get(_node_key(level, index))
+
+    def _get(self, key: bytes) -> bytes:
+        value = self._unsaved.get(key) or self._records.get(TABLE, key)
+        if value is None:
+            raise StoreError(f"the index of blocks lacks {key.hex()}; restore a backup")
+        return value
+
+
+def _offset_key(height: int) -> bytes:
+    return b"o" + height.to_bytes(8, "big")
+
+
+def _node_key(level: int, index: int) -> bytes:
+    return b"n" + bytes([level]) + index.to_bytes(8, "big")

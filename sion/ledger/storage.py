@@ -1,0 +1,146 @@
+"""A chain's folder, and the checkpoints that keep its restarts short.
+
+The block log is the truth. Everything else is derived from it and saved now and then, away from
+the path of a block. See docs/architecture.md for why.
+"""
+
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from sion._native.block import ACCOUNT_RECORD_BYTES, DIGEST_RECORD_BYTES
+from sion._native.state import SLOT_RECORD_BYTES
+from sion.ledger import history
+from sion.ledger.genesis import Genesis
+from sion.ledger.headers import Header
+from sion.ledger.transactions import ChainDomains
+from sion.store.files import InUse, StoreError, locked, write_file
+from sion.store.index import SortedIndex
+from sion.store.log import AppendLog
+from sion.store.records import Records, Tables
+
+STORAGE_VERSION = 1
+
+_PAGES = "pages"
+_CHECKPOINT = "checkpoint"
+
+
+class Checkpoint(msgspec.Struct, frozen=True):
+    header: Header
+    state_size: int
+    log_end: int
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What changed since the last checkpoint, copied so that blocks can go on."""
+
+    checkpoint: Checkpoint
+    pages: list[tuple[bytes, bytes]]
+    history: list[tuple[bytes, bytes]]
+
+
+def read_genesis(folder: Path) -> Genesis | None:
+    path = folder / "genesis"
+    if not path.exists():
+        if (folder / "blocks.log").exists():
+            raise StoreError(f"{path} is missing; restore it from a backup")
+        return None
+    try:
+        return Genesis.decode(path.read_bytes())
+    except ValueError as error:
+        raise StoreError(f"cannot read {path}, which is untouched: {error}") from None
+
+
+def write_genesis(folder: Path, genesis: Genesis) -> None:
+    write_file(folder / "genesis", genesis.encode(), overwrite=False)
+
+
+class Storage:
+    def __init__(self, folder: Path, domains: ChainDomains) -> None:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked(folder / "lock", wait=False))
+            except InUse as error:
+                raise InUse(f"{error}; stop that node, or use another --data-dir") from None
+            tables = (_PAGES, _CHECKPOINT, history.TABLE)
+            self._records = stack.enter_context(Records(folder / "state", STORAGE_VERSION, tables))
+            stored = self._records.get(_CHECKPOINT, b"latest")
+            self.checkpoint = msgspec.msgpack.decode(stored, type=Checkpoint) if stored else None
+            self.log = AppendLog(folder / "blocks.log")
+            stack.callback(self.log.close)
+
+            height = self.checkpoint.header.height if self.checkpoint else -1
+
+            def index(name: str, width: int, filtered: bool = False) -> SortedIndex:
+                path = folder / "index" / name
+                return SortedIndex(path, width, filtered=filtered, saved_height=height)
+
+            self.slots = index("slots", SLOT_RECORD_BYTES)
+            self.digests = index("digests", DIGEST_RECORD_BYTES, filtered=True)
+            self.accounts = index("accounts", ACCOUNT_RECORD_BYTES)
+            self._indexes = (self.slots, self.digests, self.accounts)
+            self.history = history.History(
+                domains, self.log, self._records, self.digests, self.accounts, height + 1
+            )
+
+            # A long merge must not hold up checkpoints, so each has its own thread.
+            self._closing = threading.Event()
+            self._compactor = stack.enter_context(ThreadPoolExecutor(1, "sion-compact"))
+            self._saver = stack.enter_context(ThreadPoolExecutor(1, "sion-checkpoint"))
+            stack.callback(self._closing.set)
+            self._saving: Future[None] | None = None
+            self._compacting: Future[None] | None = None
+            self._cleanup = stack.pop_all()
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def read_pages(self, keys: list[bytes]) -> list[bytes | None]:
+        return self._records.read(lambda tables: [tables.get(_PAGES, key) for key in keys])
+
+    def snapshot(self, checkpoint: Checkpoint, pages: list[tuple[bytes, bytes]]) -> Snapshot:
+        for index in self._indexes:
+            index.freeze()
+        return Snapshot(checkpoint, pages, self.history.unsaved_records())
+
+    def start_saving(self, snapshot: Snapshot) -> None:
+        """The snapshot's block must be durable."""
+        self._saving = self._saver.submit(self._save, snapshot)
+
+    def wait(self) -> None:
+        """For the checkpoint under way, if any."""
+        if self._saving:
+            self._saving.result()
+
+    def check(self) -> None:
+        """Raises what stopped a checkpoint or a merge."""
+        for work in (self._saving, self._compacting):
+            if work and work.done():
+                work.result()
+
+    def _save(self, snapshot: Snapshot) -> None:
+        def write(tables: Tables) -> None:
+            tables.put_many(_PAGES, snapshot.pages)
+            tables.put_many(history.TABLE, snapshot.history)
+            tables.put(_CHECKPOINT, b"latest", msgspec.msgpack.encode(snapshot.checkpoint))
+
+        height = snapshot.checkpoint.header.height
+        for index in self._indexes:
+            index.save(height)
+        self._records.write(write)
+        for index in self._indexes:
+            index.confirm(height)
+        self.history.mark_saved(snapshot.history)
+        self.checkpoint = snapshot.checkpoint
+        if self._compacting is None or self._compacting.done():
+            self.check()
+            self._compacting = self._compactor.submit(self._compact)
+
+    def _compact(self) -> None:
+        for index in self._indexes:
+            index.compact(self._closing)
