@@ -4,6 +4,8 @@ import pytest
 from hypothesis import settings
 
 from sion._native import simd
+from sion.client import Client
+from sion.node.devnet import Settings, serve_devnet
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -37,3 +39,16 @@ def pytest_runtest_makereport():
             report.outcome = "failed"
             report.longrepr = f"skipped, which CI does not allow: {reason}"
     return report
+
+
+@pytest.fixture
+async def node(tmp_path):
+    """A devnet on loopback whose clock stands still until `client.advance`."""
+    async with serve_devnet(tmp_path / "chain", Settings(manual_clock=True)) as devnet:
+        yield devnet
+
+
+@pytest.fixture
+async def client(node):
+    async with Client(node.url, patience_seconds=2) as connected:
+        yield connected

@@ -1,0 +1,205 @@
+"""Reading a node, and sending it transactions."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from typing import Self, TypeVar
+from urllib.parse import quote
+
+from sion import api
+from sion.client.answers import result_of, view_of
+from sion.client.connection import Connection, NodeError, OutcomeUnknown, Query
+from sion.client.light import LightClient
+from sion.client.signing import Signed, Signer
+from sion.client.wallets import Wallet, WalletError, Wallets
+from sion.crypto.keys import KeyPolicy, SigningKeys
+from sion.ledger.devnet import FAUCET
+from sion.ledger.headers import BadProof
+from sion.ledger.operations import Operation, RotateKeys, Transfer
+from sion.ledger.outcomes import Outcome, Result
+from sion.ledger.transactions import ChainDomains
+from sion.ledger.view import AccountInfo, AgentInfo, account_info, agent_info
+from sion.store.files import sion_home
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """A digest that has not run in any block up to one of this Pulse.
+
+    Once `certified_pulse` is past the transaction's last valid Pulse, it never will.
+    """
+
+    certified_pulse: int
+
+
+class Client:
+    """A connection to one node. Its reads take the node's word, and those of `light` prove it.
+
+    `url` and `chain` default to SION_NODE and SION_CHAIN. A transaction whose answer is lost is
+    sent again, unchanged, for `patience_seconds`. With `remember`, the light client keeps its
+    newest header in `$SION_HOME/headers`.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        chain: str | None = None,
+        patience_seconds: float = 30,
+        remember: bool = True,
+    ) -> None:
+        self._connection = Connection(url, chain, patience_seconds)
+        self._domains: ChainDomains | None = None
+        self.url = self._connection.url
+        self.light = LightClient(self._connection, sion_home() / "headers" if remember else None)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    # Reading
+
+    async def status(self) -> api.NodeStatus:
+        return await self._get("/v1/status", api.NodeStatus)
+
+    async def wallets(self) -> Wallets:
+        """This machine's wallets, with alice, bob and carol if the chain is a devnet."""
+        return Wallets(devnet=(await self._connection.genesis()).faucet is not None)
+
+    async def account(self, account: bytes) -> AccountInfo:
+        answer = await self._get(f"/v1/accounts/{account.hex()}", api.StateAnswer)
+        return account_info(view_of(answer.objects), account)
+
+    async def agent(self, agent: bytes | str) -> AgentInfo:
+        """An agent by its id, or by the hex digits that only its id starts with."""
+        prefix = agent.hex() if isinstance(agent, bytes) else agent.strip().lower()
+        answer = await self._get(f"/v1/agents/{quote(prefix, safe='')}", api.AgentAnswer)
+        info = agent_info(view_of(answer.objects), bytes.fromhex(answer.agent.id))
+        if info is None or not answer.agent.id.startswith(prefix):
+            raise BadProof("the node answered with another agent than the one asked for")
+        return info
+
+    async def transaction(self, digest: bytes) -> Result | Unseen:
+        query: Query = {"current": "true"}
+        answer = await self._get(f"/v1/transactions/{digest.hex()}", api.TransactionAnswer, query)
+        if answer.transaction is None:
+            return Unseen(answer.certified_pulse)
+        return result_of(answer.transaction, digest, await self._chain_domains())
+
+    async def block(self, height: int, start: int = 0, limit: int = 100) -> api.BlockAnswer:
+        query: Query = {"from": start, "limit": limit}
+        return await self._get(f"/v1/blocks/{height}", api.BlockAnswer, query)
+
+    async def events(
+        self, start: int = 0, limit: int = 100, account: bytes | None = None
+    ) -> api.EventsPage:
+        """The events of up to `limit` transactions, from the position `start` on."""
+        query = _events_query(start, account) | {"limit": limit}
+        return await self._get("/v1/events", api.EventsPage, query)
+
+    async def follow(
+        self, start: int | None = None, account: bytes | None = None
+    ) -> AsyncIterator[api.EventView]:
+        """Events as they become durable, from a position or else from now."""
+        await self._connection.genesis()
+        query = _events_query(start, account)
+        async for event in self._connection.stream("/v1/events/stream", api.EventView, query):
+            yield event
+
+    # Signing and sending
+
+    async def signer(self, wallet: Wallet) -> Signer:
+        """The keys that sign for a wallet now, for signing many times without asking again."""
+        return (await self._signer_and_seed(wallet))[0]
+
+    async def sign(
+        self, wallet: Wallet, *operations: Operation, consenting: Sequence[Wallet] = ()
+    ) -> Signed:
+        """Signs one operation, or up to 256 as a batch, without sending anything."""
+        for consenter in consenting:
+            if consenter.signer:
+                raise WalletError(f"{consenter.name} is keyless, so it cannot take a new charter")
+        signer = await self.signer(wallet)
+        consenters = [await self.signer(consenter) for consenter in consenting]
+        senders = [wallet.account] * len(operations)
+        return await asyncio.to_thread(
+            signer.sign, operations, senders=senders, consenters=consenters
+        )
+
+    async def submit(self, signed: Signed) -> list[Result]:
+        """Waits until each outcome is durable. Raises OutcomeUnknown if no answer ever comes."""
+        try:
+            (outcomes,) = await self.submit_envelopes([signed.envelope])
+        except OutcomeUnknown as error:
+            raise OutcomeUnknown(
+                f"transaction {signed.digests[0].hex()} was sent, but its outcome is unknown: "
+                f"{error}. It may still run until Pulse {signed.valid_until}, so look it up with "
+                "`sion tx` before you repeat it"
+            ) from None
+        if len(outcomes) != len(signed.transactions):  # the envelope as a whole was unreadable
+            outcomes = outcomes[:1] * len(signed.transactions)
+        return list(map(Result, signed.transactions, outcomes))
+
+    async def submit_envelopes(self, envelopes: Sequence[bytes]) -> list[list[Outcome]]:
+        """Many envelopes in one request. They run in this order, in one block."""
+        await self._connection.genesis()
+        return await self._connection.submit(envelopes)
+
+    async def send(
+        self, wallet: Wallet, operation: Operation, *, consenting: Sequence[Wallet] = ()
+    ) -> Result:
+        """Signs and submits one operation. A refusal is a result, not an exception."""
+        return (await self.submit(await self.sign(wallet, operation, consenting=consenting)))[0]
+
+    async def rotation(
+        self, wallet: Wallet, policy: KeyPolicy | None = None, *, newest_seed: bool = False
+    ) -> RotateKeys:
+        """The operation that moves a wallet to its next keys, by default under the same policy."""
+        if wallet.signer:
+            raise WalletError(f"{wallet.name} is keyless; rotate {wallet.signer.name}'s keys")
+        signer, seed = await self._signer_and_seed(wallet)
+        generation = (await self.account(wallet.account)).rotations + 1
+        seed = wallet.seeds[-1] if newest_seed else seed
+        keys = SigningKeys(seed, policy or signer.keys.public.policy, generation)
+        return RotateKeys(keys.public.encoded)
+
+    # Devnets
+
+    async def faucet(self, account: bytes, amount: int) -> Result:
+        if (await self._connection.genesis()).faucet is None:
+            raise NodeError("this chain has no faucet; its accounts were funded at genesis")
+        return await self.send(Wallet.well_known(FAUCET), Transfer(account, amount))
+
+    async def advance(self, pulses: int) -> api.NodeStatus:
+        """Moves the clock of a devnet that was started with a manual one."""
+        await self._connection.genesis()
+        return await self._connection.post("/v1/advance", api.NodeStatus, api.Advance(pulses))
+
+    async def _signer_and_seed(self, wallet: Wallet) -> tuple[Signer, bytes]:
+        keyed = wallet.signer or wallet
+        answer = await self._get(f"/v1/accounts/{keyed.account.hex()}", api.StateAnswer)
+        info = account_info(view_of(answer.objects), keyed.account)
+        keys, seed = await asyncio.to_thread(keyed.keys, info.signing_keys, info.rotations)
+        domains = await self._chain_domains()
+        return Signer(domains, keyed.account, keys, info.keys_on_ledger, answer.pulse), seed
+
+    async def _chain_domains(self) -> ChainDomains:
+        if self._domains is None:
+            self._domains = ChainDomains((await self._connection.genesis()).chain_id)
+        return self._domains
+
+    async def _get(self, path: str, kind: type[T], query: Query | None = None) -> T:
+        await self._connection.genesis()  # so that no answer comes from a chain but the pinned one
+        return await self._connection.get(path, kind, query)
+
+
+def _events_query(start: int | None, account: bytes | None) -> Query:
+    query: Query = {} if start is None else {"from": start}
+    return query | ({"account": account.hex()} if account else {})

@@ -1,0 +1,1 @@
+"""A node: admission, sequencing, execution, certification and its HTTP API."""

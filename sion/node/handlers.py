@@ -1,0 +1,279 @@
+"""The handlers of the node's HTTP API."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import msgspec
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+import sion
+from sion import api
+from sion._native import simd
+from sion.errors import SionError
+from sion.ledger.outcomes import INDEX_BITS, Outcome
+from sion.ledger.transactions import unframe
+from sion.node import parameters as p
+from sion.node.clock import ManualClock
+from sion.node.engine import Engine
+from sion.node.openapi import describe
+from sion.node.parameters import BadRequest
+from sion.node.queries import Ambiguous, NotFound, Proving, Queries
+from sion.node.routes import ROUTES
+from sion.node.sequencer import Busy, Stopped
+
+STREAMS_MAX = 1024
+KEEP_ALIVE_SECONDS = 15
+PAGE_DEFAULT = 100
+_TIME_MS_MAX = 2**62
+
+_STATUSES = {BadRequest: 400, Ambiguous: 400, NotFound: 404, Busy: 429, Stopped: 503}
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class NodeApi:
+    def __init__(self, engine: Engine, verifier_name: str) -> None:
+        self._engine, self._verifier_name = engine, verifier_name
+        self._queries = Queries(engine)
+        self._genesis = engine.chain.genesis
+        self._validators = api.ValidatorView.list_of(self._genesis)
+        self._streams = 0
+        self._closing = False
+        self._certified = asyncio.Event()
+
+    def application(self) -> web.Application:
+        loop = asyncio.get_running_loop()
+
+        def on_certified() -> None:
+            if self._streams:
+                loop.call_soon_threadsafe(self._wake_streams)
+
+        self._engine.on_certified = on_certified
+        application = web.Application(
+            middlewares=[self._errors], client_max_size=api.REQUEST_BYTES_MAX
+        )
+        for route in ROUTES:
+            application.router.add_route(route.method, route.path, getattr(self, route.name))
+        application.on_shutdown.append(self._end_streams)
+        return application
+
+    async def status(self, _: web.Request) -> web.Response:
+        return _json(
+            api.NodeStatus(
+                chain=self._engine.chain.domains.chain_id.hex(),
+                version=sion.__version__,
+                height=self._engine.certificate.header.height,
+                pulse=self._engine.pulse,
+                pulse_ms=self._genesis.pulse_ms,
+                devnet=self._genesis.faucet is not None,
+                manual_clock=self._genesis.manual_clock,
+                validators=self._validators,
+                quorum=self._genesis.quorum,
+                simd=simd.choose(),
+                verifier=self._verifier_name,
+            )
+        )
+
+    async def genesis(self, _: web.Request) -> web.Response:
+        return _json(api.GenesisAnswer(self._genesis.chain_id.hex(), self._genesis.encode()))
+
+    async def submit(self, request: web.Request) -> web.Response:
+        envelopes = await _envelopes(request)
+        outcomes = await asyncio.wrap_future(self._engine.submit(envelopes))
+        if api.MSGPACK in request.headers.get("Accept", ""):
+            array = b"".join((b"\xdd", len(outcomes).to_bytes(4, "big"), *outcomes))
+            return web.Response(body=array, content_type=api.MSGPACK)
+        return await _json_from(_readable_outcomes, outcomes)
+
+    async def transaction(self, request: web.Request) -> web.Response:
+        digest = p.DIGEST.required(request)
+        await self._make_current(request)
+        return await _json_from(self._queries.transaction, digest)
+
+    async def receipt(self, request: web.Request) -> web.Response:
+        proving = Proving(p.SINCE.optional(request))
+        return await _json_from(self._queries.receipt, p.DIGEST.required(request), proving)
+
+    async def account(self, request: web.Request) -> web.Response:
+        return await self._state(request, self._queries.account, p.ACCOUNT.required(request))
+
+    async def agent(self, request: web.Request) -> web.Response:
+        return await self._state(request, self._queries.agent, p.AGENT.required(request))
+
+    async def object(self, request: web.Request) -> web.Response:
+        kind, identifier = p.KIND.required(request), p.OBJECT.required(request)
+        return await self._state(request, self._queries.object, kind, identifier)
+
+    async def head(self, request: web.Request) -> web.Response:
+        await self._make_current(request)
+        return await _json_from(self._queries.head, Proving(p.SINCE.optional(request)))
+
+    async def block(self, request: web.Request) -> web.Response:
+        start, limit = p.INDEX.optional(request) or 0, p.LIMIT.optional(request) or PAGE_DEFAULT
+        return await _json_from(self._queries.block, p.HEIGHT.required(request), start, limit)
+
+    async def signatures(self, request: web.Request) -> web.Response:
+        return await _json_from(self._queries.signatures, p.HEIGHT.required(request))
+
+    async def events(self, request: web.Request) -> web.Response:
+        start, limit = p.POSITION.optional(request) or 0, p.LIMIT.optional(request) or PAGE_DEFAULT
+        return await _json_from(self._queries.events, start, limit, p.ACCOUNT.optional(request))
+
+    async def event_stream(self, request: web.Request) -> web.StreamResponse:
+        account, start = p.ACCOUNT.optional(request), p.POSITION.optional(request)
+        if last_seen := request.headers.get("Last-Event-ID"):
+            start = p.POSITION.read(last_seen) + 1
+        if start is None:
+            start = self._engine.certificate.header.height + 1 << INDEX_BITS
+        if self._streams >= STREAMS_MAX:
+            raise Busy(f"the node serves at most {STREAMS_MAX} event streams; page /v1/events")
+        response = web.StreamResponse(
+            headers={"Content-Type": "text/event-stream", "Cache-Control": "no-cache"}
+        )
+        self._streams += 1
+        try:
+            with suppress(ConnectionError):
+                await response.prepare(request)
+                await self._stream(response, start, account)
+        finally:
+            self._streams -= 1
+        return response
+
+    async def advance(self, request: web.Request) -> web.Response:
+        clock = self._engine.clock
+        if not isinstance(clock, ManualClock):
+            raise BadRequest(
+                "this chain follows the real clock; only one made by `sion devnet --manual-clock` "
+                "can be advanced"
+            )
+        pulses = (await _json_body(request, api.Advance)).pulses
+        if clock.time_ms + pulses * self._genesis.pulse_ms > _TIME_MS_MAX:
+            raise BadRequest("that would move the clock past the end of time; advance by less")
+        clock.time_ms += pulses * self._genesis.pulse_ms
+        await asyncio.wrap_future(self._engine.submit([]))
+        return await self.status(request)
+
+    async def openapi(self, _: web.Request) -> web.Response:
+        return _json(describe(ROUTES))
+
+    async def metrics(self, _: web.Request) -> web.Response:
+        content = generate_latest(self._engine.metrics.registry)
+        return web.Response(body=content, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def _state(
+        self, request: web.Request, query: Callable[..., api.StateAnswer], *subject: Any
+    ) -> web.Response:
+        proving = Proving(p.SINCE.optional(request)) if p.PROOF.optional(request) else None
+        await self._make_current(request)
+        return await _json_from(query, *subject, proving)
+
+    async def _make_current(self, request: web.Request) -> None:
+        engine = self._engine
+        if p.CURRENT.optional(request) and engine.pulse > engine.certificate.header.pulse:
+            await asyncio.wrap_future(engine.submit([]))
+
+    async def _stream(
+        self, response: web.StreamResponse, start: int, account: bytes | None
+    ) -> None:
+        """Reads from the log, so a slow reader falls behind without costing the node memory."""
+        while not self._closing:
+            certified = self._certified
+            page = await asyncio.to_thread(
+                self._queries.events, start, api.EVENTS_PAGE_MAX, account
+            )
+            await response.write(_server_sent(page.events))
+            start = page.next
+            if not page.more:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(certified.wait(), KEEP_ALIVE_SECONDS)
+
+    def _wake_streams(self) -> None:
+        self._certified.set()
+        self._certified = asyncio.Event()
+
+    async def _end_streams(self, _: web.Application) -> None:
+        self._closing = True
+        self._wake_streams()
+
+    @web.middleware
+    async def _errors(
+        self, request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+    ) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except web.HTTPRequestEntityTooLarge:
+            message = f"a request is at most {api.REQUEST_BYTES_MAX} bytes; split it"
+            return _json(api.Problem(message), 413)
+        except web.HTTPClientError as error:
+            message = f"{error.reason.lower()}; /v1/openapi.json lists the routes"
+            return _json(api.Problem(message), error.status)
+        except SionError as error:
+            response = _json(api.Problem(str(error)), _STATUSES.get(type(error), 500))
+            if isinstance(error, Busy):
+                self._engine.metrics.shed.inc()
+                response.headers["Retry-After"] = "1"
+            elif response.status == 500:
+                log.error("%s", error)
+            return response
+
+
+def _json(message: Any, status: int = 200) -> web.Response:
+    body = message if isinstance(message, bytes) else msgspec.json.encode(message)
+    return web.Response(body=body, status=status, content_type="application/json")
+
+
+async def _json_from(query: Callable[..., Any], *arguments: Any) -> web.Response:
+    return _json(await asyncio.to_thread(lambda: msgspec.json.encode(query(*arguments))))
+
+
+async def _body(request: web.Request) -> bytes:
+    if (request.content_length or 0) > api.REQUEST_BYTES_MAX:
+        raise web.HTTPRequestEntityTooLarge(api.REQUEST_BYTES_MAX, request.content_length or 0)
+    try:
+        return await request.read()
+    except (ConnectionError, web.RequestPayloadError):
+        raise BadRequest("the request's body was cut short or cannot be decoded") from None
+
+
+async def _json_body(request: web.Request, kind: type[T]) -> T:
+    # No other site's page can make a browser send this type, or frames, without asking first.
+    if request.content_type != "application/json":
+        raise BadRequest(f"the Content-Type must be application/json, not {request.content_type}")
+    try:
+        return msgspec.json.decode((await _body(request)).removeprefix(b"\xef\xbb\xbf"), type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise BadRequest(f"cannot read the request: {error}") from None
+
+
+async def _envelopes(request: web.Request) -> list[bytes]:
+    if request.headers.get("Content-Type") == api.FRAMES:
+        try:
+            envelopes = unframe(await _body(request), api.ENVELOPES_MAX)
+        except ValueError as error:
+            raise BadRequest(f"cannot read the envelopes: {error}") from None
+    else:
+        envelopes = (await _json_body(request, api.Submission)).envelopes
+    if not 1 <= len(envelopes) <= api.ENVELOPES_MAX:
+        raise BadRequest(f"a request has 1 to {api.ENVELOPES_MAX} envelopes, not {len(envelopes)}")
+    return envelopes
+
+
+def _readable_outcomes(encoded: list[bytes]) -> api.SubmissionAnswer:
+    decoded = (msgspec.msgpack.decode(each, type=list[Outcome]) for each in encoded)
+    return api.SubmissionAnswer([list(map(api.OutcomeView.of, each)) for each in decoded])
+
+
+def _server_sent(events: list[api.EventView]) -> bytes:
+    """Only a transaction's last event has an id, so a reader that resumes misses none."""
+    messages = [b": alive\n\n"]
+    for event, following in zip(events, [*events[1:], None], strict=False):
+        if following is None or following.position != event.position:
+            messages.append(b"id: %d\n" % event.position)
+        messages.append(b"data: %s\n\n" % msgspec.json.encode(event))
+    return b"".join(messages)

@@ -1,0 +1,91 @@
+"""The parameters of the API's routes: how each is read, and how it is described."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+from aiohttp import web
+
+from sion import api
+from sion.errors import SionError
+from sion.ledger.objects import Kind
+
+T = TypeVar("T")
+
+_NUMBER_MAX = 2**63 - 1
+
+
+class BadRequest(SionError):
+    pass
+
+
+@dataclass(frozen=True)
+class Parameter(Generic[T]):
+    name: str
+    description: str
+    schema: dict[str, Any]
+    expected: str
+    parse: Callable[[str], T | None]
+    """Gives None for text that is not what is `expected`."""
+
+    def optional(self, request: web.Request) -> T | None:
+        text = request.match_info.get(self.name, request.query.get(self.name))
+        return None if text is None else self.read(text)
+
+    def required(self, request: web.Request) -> T:
+        return self.read(request.match_info[self.name])
+
+    def read(self, text: str) -> T:
+        value = self.parse(text.strip().lower())
+        if value is None:
+            raise BadRequest(f"{self.name} must be {self.expected}, not {text[:80]!r}")
+        return value
+
+
+def _number(name: str, description: str, low: int = 0, high: int = _NUMBER_MAX) -> Parameter[int]:
+    def parse(text: str) -> int | None:
+        return int(text) if re.fullmatch("[0-9]{1,19}", text) and low <= int(text) <= high else None
+
+    schema = {"type": "integer", "minimum": low, "maximum": high}
+    return Parameter(name, description, schema, f"a whole number from {low} to {high}", parse)
+
+
+def _identifier(name: str, description: str) -> Parameter[bytes]:
+    def parse(text: str) -> bytes | None:
+        return bytes.fromhex(text) if re.fullmatch("[0-9a-f]{64}", text) else None
+
+    schema = {"type": "string", "pattern": "^[0-9a-fA-F]{64}$"}
+    return Parameter(name, description, schema, "64 hex digits", parse)
+
+
+def _flag(name: str, description: str) -> Parameter[bool]:
+    values = {"": True, "1": True, "true": True, "0": False, "false": False}
+    return Parameter(name, description, {"type": "boolean"}, "true or false", values.get)
+
+
+_PREFIX = f"[0-9a-fA-F]{{{api.PREFIX_DIGITS_MIN},64}}"
+_KINDS = {kind.name.lower(): kind for kind in Kind}
+
+ACCOUNT = _identifier("account", "An account's id.")
+DIGEST = _identifier("digest", "A transaction's digest.")
+OBJECT = _identifier("id", "The object's id.")
+AGENT = Parameter(
+    "agent",
+    "An agent's id, or digits that only its id starts with.",
+    {"type": "string", "pattern": f"^{_PREFIX}$"},
+    f"{api.PREFIX_DIGITS_MIN} to 64 hex digits",
+    lambda text: text if re.fullmatch(_PREFIX, text) else None,
+)
+KIND = Parameter(
+    "kind", "The kind of object.", {"enum": list(_KINDS)}, f"one of {', '.join(_KINDS)}", _KINDS.get
+)
+HEIGHT = _number("height", "A block's height.")
+POSITION = _number("from", "The position to start at: a height × 2^24 + an index in that block.")
+INDEX = replace(POSITION, description="The index of the first transaction to list.")
+LIMIT = _number(
+    "limit", "How many transactions to look at; 100 by default.", 1, api.EVENTS_PAGE_MAX
+)
+PROOF = _flag("proof", "Add a proof of each object, or of its absence.")
+SINCE = _number("since", "Also prove that the chain contains the header at this height.")
+CURRENT = _flag("current", "First seal an empty block, if this Pulse has none.")

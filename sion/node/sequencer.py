@@ -1,0 +1,177 @@
+"""The queues between a node's stages, and the choice of when a block ends."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+from sion._native.envelope import Envelope
+from sion.errors import SionError
+from sion.ledger.transactions import is_urgent
+
+
+class Busy(SionError):
+    """The queue is full. Nothing was taken, so the same request can be sent again."""
+
+
+class Stopped(SionError):
+    pass
+
+
+@dataclass(frozen=True)
+class Limits:
+    queue_bytes: int = 64 << 20
+    urgent_queue_bytes: int = 4 << 20
+    """Room that only suspensions and revocations may use, so that no flood keeps them out."""
+    admission_bytes: int = 1 << 20
+    block_transactions: int = 65_536
+    block_seconds: float = 0.1
+
+
+# What an envelope or a submission costs besides its bytes, so that tiny ones fill the queue too.
+_OVERHEAD_BYTES = 512
+
+
+@dataclass(eq=False)
+class Submission:
+    """Envelopes that stay together and in order. With none, it asks for a current header."""
+
+    raw: list[bytes]
+    admitted: list[Envelope] = field(default_factory=list)
+    outcomes: "Future[list[bytes]]" = field(default_factory=Future)
+
+    def __post_init__(self) -> None:
+        self.size = sum(map(len, self.raw)) + _OVERHEAD_BYTES * (len(self.raw) + 1)
+        self.urgent = bool(self.raw) and all(map(is_urgent, self.raw))
+        self.outcomes.set_running_or_notify_cancel()  # a caller that gives up cannot recall it
+
+    @property
+    def transactions(self) -> int:
+        return sum(map(len, self.admitted))
+
+
+class _Lane:
+    """A queue in which urgent submissions go first."""
+
+    def __init__(self) -> None:
+        self.urgent: deque[Submission] = deque()
+        self.others: deque[Submission] = deque()
+
+    def __bool__(self) -> bool:
+        return bool(self.urgent or self.others)
+
+    def add(self, submission: Submission) -> None:
+        (self.urgent if submission.urgent else self.others).append(submission)
+
+    def take(self, weight: Callable[[Submission], int], weight_max: int) -> list[Submission]:
+        taken, total = [], 0
+        while self and total < weight_max:
+            taken.append((self.urgent or self.others).popleft())
+            total += weight(taken[-1])
+        return taken
+
+
+class Sequencer:
+    """The `next_` methods wait for work, and return none once it has all been handed out."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._changed = threading.Condition()
+        self._unanswered: set[Submission] = set()
+        self._arrived, self._ready = _Lane(), _Lane()
+        self._admitting = False
+        self._ready_transactions = 0
+        self._ready_since = 0.0
+        self._blocks_under_way = 0
+        self._closed = False
+        self.queued_bytes = 0
+
+    def offer(self, submission: Submission) -> None:
+        room = self._limits.queue_bytes + submission.urgent * self._limits.urgent_queue_bytes
+        with self._changed:
+            if self._closed:
+                raise Stopped("the node is stopping")
+            if self._unanswered and self.queued_bytes + submission.size > room:
+                raise Busy("the node's queue is full; send the same bytes again shortly")
+            self._unanswered.add(submission)
+            self.queued_bytes += submission.size
+            self._arrived.add(submission)
+            self._changed.notify_all()
+
+    def next_to_admit(self) -> list[Submission]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._arrived or self._closed)
+            taken = self._arrived.take(lambda each: each.size, self._limits.admission_bytes)
+            self._admitting = bool(taken)
+            return taken
+
+    def admitted(self, submissions: list[Submission]) -> None:
+        with self._changed:
+            if not self._ready:
+                self._ready_since = time.monotonic()
+            for submission in submissions:
+                if submission in self._unanswered:
+                    self._ready.add(submission)
+                    self._ready_transactions += submission.transactions
+            self._admitting = False
+            self._changed.notify_all()
+
+    def next_block(self) -> list[Submission]:
+        with self._changed:
+            while (delay := self._delay()) != 0:
+                self._changed.wait(delay)
+            taken = self._ready.take(
+                lambda each: each.transactions, self._limits.block_transactions
+            )
+            self._ready_transactions -= sum(submission.transactions for submission in taken)
+            self._ready_since = time.monotonic()
+            self._blocks_under_way += 1
+            return taken
+
+    def _delay(self) -> float | None:
+        """How long the next block should wait, or None for until something changes.
+
+        Each block costs an fsync and a certificate. So an idle node seals at once, and a busy
+        one lets the block grow while more is coming or the last one is still being committed.
+        """
+        more_coming = self._admitting or bool(self._arrived)
+        if not self._ready:
+            return 0 if self._closed and not more_coming else None
+        if self._blocks_under_way > 1:
+            return None
+        full = self._ready_transactions >= self._limits.block_transactions
+        if full or self._ready.urgent or not (more_coming or self._blocks_under_way):
+            return 0
+        return max(0, self._ready_since + self._limits.block_seconds - time.monotonic())
+
+    def answer(self, block: list[Submission], outcomes: list[bytes]) -> None:
+        with self._changed:
+            answering = self._unanswered.intersection(block)
+            self._unanswered -= answering
+            self.queued_bytes -= sum(submission.size for submission in answering)
+            self._blocks_under_way -= 1
+            self._changed.notify_all()
+        start = 0
+        for submission in block:
+            end = start + len(submission.raw)
+            if submission in answering:
+                submission.outcomes.set_result(outcomes[start:end])
+            start = end
+
+    def close(self) -> None:
+        """Takes no more, and lets what is queued finish."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def abandon(self, error: Stopped) -> None:
+        """Takes no more, and fails all that is unanswered."""
+        with self._changed:
+            abandoned, self._unanswered = self._unanswered, set()
+            self._arrived, self._ready = _Lane(), _Lane()
+            self._closed, self._admitting, self.queued_bytes = True, False, 0
+            self._changed.notify_all()
+        for submission in abandoned:
+            submission.outcomes.set_exception(error)
