@@ -12,11 +12,24 @@ import msgspec
 from msgspec import Meta, Struct
 
 from sion.crypto.keys import PublicKeys
-from sion.ledger.fields import CARD_BYTES_MAX, Amount, Id, Payees, Pulse, decode_canonical
+from sion.errors import SionError
+from sion.ledger.fields import (
+    CARD_BYTES_MAX,
+    PAYEES_MAX,
+    Amount,
+    Id,
+    Payees,
+    Pulse,
+    decode_canonical,
+)
 from sion.ledger.money import AMOUNT_MAX, format_usd
 
 PURPOSE_BYTES_MAX = 512
 CHILDREN_MAX = 256
+
+
+class InvalidOperation(SionError, ValueError):
+    pass
 
 
 class Operation(Struct, frozen=True, array_like=True):
@@ -32,21 +45,29 @@ class Operation(Struct, frozen=True, array_like=True):
 
 
 def _check_text(what: str, text: str, bytes_max: int) -> None:
-    if (size := len(text.encode())) > bytes_max:
-        raise ValueError(f"the {what} is {size} bytes, and the most is {bytes_max}")
+    try:
+        size = len(text.encode())
+    except UnicodeError:
+        raise InvalidOperation(f"the {what} is not valid Unicode; write it in UTF-8") from None
+    if size > bytes_max:
+        raise InvalidOperation(f"the {what} is {size} bytes; shorten it to {bytes_max}")
 
 
 def _check_payment(payee: bytes, amount: int) -> None:
     if len(payee) != 32:
         raise ValueError("an account id is 32 bytes")
     if not 0 < amount <= AMOUNT_MAX:
-        raise ValueError(f"an amount must be above zero and at most {format_usd(AMOUNT_MAX)} USD")
+        raise InvalidOperation(
+            f"an amount must be above zero and at most {format_usd(AMOUNT_MAX)} USD"
+        )
 
 
 def _check_payees(payees: tuple[bytes, ...] | None) -> None:
+    if payees and len(payees) > PAYEES_MAX:
+        raise InvalidOperation(f"a list holds at most {PAYEES_MAX} payees, not {len(payees)}")
     # Sorted, so that the validator can search the list as it is stored.
     if payees and any(left >= right for left, right in pairwise(payees)):
-        raise ValueError("payees must be sorted and distinct")
+        raise InvalidOperation("payees must be sorted and distinct: tuple(sorted(set(payees)))")
 
 
 class Transfer(Operation, frozen=True):
