@@ -8,12 +8,12 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from sion.crypto.keys import PublicKeys
-from sion.ledger.events import Event
+from sion.ledger.events import Event, encode_events
 from sion.ledger.fields import readable
 from sion.ledger.genesis import Genesis
 from sion.ledger.headers import Header
 from sion.ledger.money import format_usd
-from sion.ledger.outcomes import Outcome, Status
+from sion.ledger.outcomes import Outcome, Result, Status
 from sion.ledger.proofs import ObjectProof
 from sion.ledger.view import AccountInfo, AgentInfo, Standing
 
@@ -237,7 +237,10 @@ class SubmissionAnswer(Struct):
 
 
 class EventView(Struct):
-    """`position` orders transactions. Events of one transaction share it."""
+    """`position` orders transactions, so a transaction's events share it.
+
+    `data` is for reading. `encoded` is the same as MessagePack, in a list of one.
+    """
 
     position: int
     height: int
@@ -245,11 +248,12 @@ class EventView(Struct):
     transaction: Hex
     kind: str
     data: dict[str, Any]
+    encoded: bytes
 
     @classmethod
     def of(cls, event: Event, outcome: Outcome) -> "EventView":
-        digest, data = outcome.digest.hex(), readable(event)
-        return cls(outcome.position, outcome.height, outcome.pulse, digest, event.kind, data)
+        place = outcome.position, outcome.height, outcome.pulse, outcome.digest.hex()
+        return cls(*place, event.kind, readable(event), encode_events([event]))
 
 
 class EventsPage(Struct):
@@ -268,6 +272,17 @@ class TransactionView(Struct):
     operation: str
     outcome: OutcomeView
     events: list[EventView]
+
+    @classmethod
+    def of(cls, result: Result) -> "TransactionView":
+        transaction, outcome = result.transaction, result.outcome
+        return cls(
+            transaction.encode(),
+            transaction.sender.hex(),
+            type(transaction.operation).__name__,
+            OutcomeView.of(outcome),
+            [EventView.of(event, outcome) for event in result.events],
+        )
 
 
 class TransactionAnswer(Struct):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from sion import api
+from sion.ledger.events import Event, decode_events
 from sion.ledger.headers import BadProof
 from sion.ledger.money import parse_usd
 from sion.ledger.outcomes import Outcome, Result
@@ -34,3 +35,11 @@ def result_of(answer: api.TransactionView, digest: bytes, domains: ChainDomains)
         raise BadProof("the node answered with an impossible outcome")
     outcome = Outcome(digest, seen.code, fee, seen.height, seen.index, seen.pulse, seen.detail)
     return Result(transaction, outcome)
+
+
+def event_of(answer: api.EventView) -> Event:
+    try:
+        (event,) = decode_events(answer.encoded)
+    except ValueError:
+        raise BadProof(f"cannot read a {answer.kind!r} event; it may need a newer sion") from None
+    return event

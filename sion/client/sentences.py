@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from sion.client.light import Proven, Receipt, Trust
 from sion.client.signing import Signed
 from sion.ledger import events, operations
 from sion.ledger.fields import short
@@ -142,3 +143,30 @@ def _describe_narrowing(narrow: operations.Narrow, name: Names) -> str:
 def _listed(items: list[str], separator: str) -> str:
     rest = len(items) - _LISTED_MAX
     return separator.join(items[:_LISTED_MAX]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def trust_lines(trust: Trust) -> list[str]:
+    """What a light client's answer rests on."""
+    certified, chain = trust.certified, trust.certified.chain_id
+    lines = [
+        f"Block {certified.height} (Pulse {certified.pulse}, {trust.age_seconds:.0f} s old) of "
+        f"chain {short(chain)} is certified by {trust.stake} of {trust.total_stake} stake."
+    ]
+    if not trust.pinned:
+        lines.append(
+            "The chain is not pinned, so its validators are the node's word. "
+            f"Pin it with --chain or SION_CHAIN={chain.hex()}"
+        )
+    return lines
+
+
+def receipt_lines(proven: Proven[Receipt], name: Names) -> list[str]:
+    result, claim = proven.value.result, proven.value.claim
+    outcome = result.outcome
+    lines = [
+        outcome_line(result, name),
+        f"Receipt verified: transaction {short(outcome.digest)} is in block {outcome.height}.",
+    ]
+    if claim:
+        lines.append(f"Receipt claim {short(claim.id)} ({claim.schema}) is among its claims.")
+    return lines + trust_lines(proven.trust)

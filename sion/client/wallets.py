@@ -1,6 +1,7 @@
 """Wallets, and the folder that gives them names."""
 
 import difflib
+import itertools
 import os
 import re
 from contextlib import suppress
@@ -24,6 +25,7 @@ NAME_LENGTH_MAX = 60
 
 _NAME = re.compile(rf"[a-z0-9][a-z0-9_-]{{0,{NAME_LENGTH_MAX - 1}}}")
 _FULL_ID = re.compile(r"[0-9a-f]{64}")
+_ID_OR_PART = re.compile(r"[0-9a-f]{8,}")
 _TREASURY = "treasury"
 
 _Hex = Annotated[str, Meta(pattern="^[0-9a-fA-F]{64}$")]
@@ -107,7 +109,7 @@ class Wallets:
 
     def __init__(self, folder: Path | None = None, *, devnet: bool = False) -> None:
         self.folder = folder or sion_home() / "wallets"
-        self._devnet = devnet
+        self.devnet = devnet
         self._names: dict[bytes, str] | None = None
 
     def names(self) -> list[str]:
@@ -132,10 +134,24 @@ class Wallets:
             raise WalletError(f"{self._path(name, 'keyless')} names a signer that has no keys")
         return self.load(record.signer).keyless_child(name, bytes.fromhex(record.agent))
 
+    def unused_names(self, prefix: str, count: int) -> list[str]:
+        """The first free ones of `prefix-1`, `prefix-2` and so on."""
+        numbered = (f"{_normal(prefix)}-{number}" for number in itertools.count(1))
+        free = (self._free(name) for name in numbered if name not in self)
+        return list(itertools.islice(free, count))
+
     def create(self, name: str, policy: KeyPolicy = KeyPolicy.DUAL) -> Wallet:
-        wallet = Wallet.generate(self._free(name), policy)
-        self._write(wallet.name, "seed", _seed_file(wallet, wallet.seeds[0]))
+        return self.keep(Wallet.generate(self._free(name), policy))
+
+    def keep(self, wallet: Wallet) -> Wallet:
+        """Writes a wallet that was generated in memory."""
+        self._write(self._free(wallet.name), "seed", _seed_file(wallet, wallet.seeds[0]))
         return wallet
+
+    def could_be_new(self, text: str) -> bool:
+        """Whether text is meant as a wallet's name, and not as an id or a part of one."""
+        name = _normal(text)
+        return name != _TREASURY and not _ID_OR_PART.fullmatch(name)
 
     def load_or_create(self, name: str, policy: KeyPolicy = KeyPolicy.DUAL) -> Wallet:
         if name not in self:
@@ -153,8 +169,9 @@ class Wallets:
         self._write(name, "keyless", _KeylessFile(WALLET_VERSION, agent.hex(), signer.name))
         return parent.keyless_child(name, agent)
 
-    def forget_keyless(self, name: str) -> None:
-        self._path(_normal(name), "keyless").unlink(missing_ok=True)
+    def discard_unused(self, wallet: Wallet) -> None:
+        """Only for a wallet just made for an agent that the ledger then refused to create."""
+        self._path(wallet.name, "keyless" if wallet.signer else "seed").unlink(missing_ok=True)
         self._names = None
 
     def add_seed(self, wallet: Wallet) -> Wallet:
@@ -207,7 +224,7 @@ class Wallets:
         return sorted(int(ending) for ending in endings if ending.isdecimal())
 
     def _well_known(self) -> tuple[str, ...]:
-        return (*devnet.PEOPLE, devnet.FAUCET) if self._devnet else ()
+        return (*devnet.PEOPLE, devnet.FAUCET) if self.devnet else ()
 
     def _path(self, name: str, ending: str) -> Path:
         return self.folder / f"{name}.{ending}"
@@ -237,7 +254,7 @@ class Wallets:
         self._names = None
 
     def _unknown(self, name: str) -> UnknownName:
-        if re.fullmatch(r"[0-9a-f]{8,}", name):
+        if _ID_OR_PART.fullmatch(name):
             return UnknownName(f"{name[:80]} is not a wallet's name, nor an id of 64 hex digits")
         near = difflib.get_close_matches(name[:80], {*self.names(), *self._well_known()})
         advice = f"did you mean {' or '.join(near)}?" if near else "`sion keys list` shows them all"

@@ -123,6 +123,13 @@ def encode_events(events: list[Event]) -> bytes:
     return msgspec.msgpack.encode(events)
 
 
+def decode_events(encoded: bytes) -> list[Event]:
+    try:
+        return _DECODER.decode(encoded)
+    except msgspec.DecodeError as error:
+        raise ValueError(str(error)) from None
+
+
 def events_of(transaction: Transaction, detail: bytes) -> list[Event]:
     """The events of a transaction that succeeded with this detail."""
     match transaction.operation:
@@ -131,4 +138,4 @@ def events_of(transaction: Transaction, detail: bytes) -> list[Event]:
         case Pay(agent, payee, amount, purpose, evidence):
             claim = detail or None
             return [Paid(agent, transaction.sender, payee, amount, purpose, evidence, claim)]
-    return _DECODER.decode(detail)
+    return decode_events(detail)

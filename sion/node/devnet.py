@@ -24,6 +24,7 @@ from sion.node.certifier import SoloCertifier
 from sion.node.clock import Clock, ManualClock
 from sion.node.engine import Engine
 from sion.node.handlers import NodeApi
+from sion.node.sequencer import Stopped
 from sion.node.signatures import SignatureWindow
 from sion.store.files import StoreError, check_version, locked, write_file
 
@@ -51,9 +52,19 @@ class Devnet:
     url: str
     engine: Engine
 
-    async def failure(self) -> BaseException:
-        """Waits for an error that stops the node."""
-        return await asyncio.shield(asyncio.wrap_future(self.engine.failure))
+    async def run_until(self, stop: asyncio.Event) -> None:
+        """Raises the error that stops the node first, if one does."""
+        loop, failure = asyncio.get_running_loop(), self.engine.failure
+        failure.add_done_callback(lambda _: loop.call_soon_threadsafe(stop.set))
+        await stop.wait()
+        if not failure.done():
+            return
+        if isinstance(error := failure.result(), SionError):
+            raise Stopped(
+                f"the node has stopped: {error}. Every transaction that it answered is kept, "
+                "so mend the cause and start it again"
+            )
+        raise error
 
 
 @asynccontextmanager

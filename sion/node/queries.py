@@ -151,14 +151,7 @@ class Queries:
 
 
 def _view(entry: Entry) -> api.TransactionView:
-    result = entry.result
-    return api.TransactionView(
-        entry.body,
-        result.transaction.sender.hex(),
-        type(result.transaction.operation).__name__,
-        api.OutcomeView.of(entry.outcome),
-        [api.EventView.of(event, entry.outcome) for event in result.events],
-    )
+    return api.TransactionView.of(entry.result)
 
 
 def _complete(state: State, kind: Kind, prefix: str, noun: str) -> bytes:

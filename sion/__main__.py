@@ -1,0 +1,3 @@
+from sion.cli import main
+
+main()

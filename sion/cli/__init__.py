@@ -1,0 +1,75 @@
+"""The `sion` command. A command's module is imported only when it is called."""
+
+import os
+import sys
+
+import click
+
+import sion
+from sion.cli.base import LazyGroup, node_options
+from sion.errors import SionError
+
+_AGENT_COMMANDS = {
+    "register": ("charters.register", "Give an account a charter and a budget."),
+    "spawn": ("charters.spawn", "Carve subagents out of an agent's budget."),
+    "card": ("charters.card", "Change what an agent says it offers."),
+    "show": ("agent_views.show", "An agent's charter and budget."),
+    "status": ("agent_views.status", "An agent's standing, proven as a light client."),
+    "pay": ("payments.pay", "Pay from an agent's budget."),
+    "pay-batch": ("payments.pay_batch", "Pay from several budgets under one signature."),
+    "suspend": ("oversight.suspend", "Stop an agent and all below it."),
+    "resume": ("oversight.resume", "End a suspension."),
+    "narrow": ("oversight.narrow", "Add limits to an agent and all below it."),
+    "revoke": ("oversight.revoke", "End an agent and all below it, for good."),
+    "reclaim": ("oversight.reclaim", "Take back what an ended agent left."),
+    "run": ("agent_run.run", "Have a model work on a task as an agent."),
+    "continue": ("agent_run.continue_", "Go on with a session."),
+    "sessions": ("agent_run.sessions", "List the sessions."),
+    "settle": ("agent_run.settle", "Say what came of a call whose outcome is unknown."),
+}
+
+_COMMANDS = {
+    "demo": ("demo.demo", "See an agent held to its charter, on a node of its own."),
+    "devnet": ("devnet.devnet", "Run a development chain."),
+    "advance": ("devnet.advance", "Move a devnet's manual clock."),
+    "keys": ("keys.keys", "Make, list and rotate wallets."),
+    "faucet": ("payments.faucet", "Fund an account on a devnet."),
+    "balance": ("chain_views.balance", "An account's own balance."),
+    "send": ("payments.send", "Send money from a wallet."),
+    "agent": (".agent", "Register, oversee and run agents."),
+    "status": ("chain_views.status", "The node's chain, height and Pulse."),
+    "block": ("chain_views.block", "A block's header and transactions."),
+    "events": ("chain_views.events", "What transactions did."),
+    "tx": ("chain_views.tx", "A transaction and its outcome."),
+    "receipt": ("proofs.receipt", "Check a transaction's receipt as a light client."),
+    "verify": ("proofs.verify", "Check the newest header as a light client."),
+    "bench": ("bench.bench", "Load a devnet with payments and measure it."),
+}
+
+
+@click.group(cls=LazyGroup, table=_AGENT_COMMANDS)
+def agent() -> None:
+    """Register, oversee and run agents.
+
+    An AGENT is an id, the start of one, or the name of the agent's wallet.
+    """
+
+
+@click.group(
+    cls=LazyGroup, table=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]}
+)
+@node_options
+@click.version_option(sion.__version__, prog_name="sion")
+def cli() -> None:
+    """A fast post-quantum ledger, and AI agents whose limits it enforces."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        cli(arguments, prog_name="sion")
+    except (SionError, OSError) as error:
+        cause = str(error)
+        if isinstance(error, OSError) and error.errno:
+            cause = os.strerror(error.errno) + (f": {error.filename}" if error.filename else "")
+        click.echo(f"error: {cause}", err=True)
+        sys.exit(1)

@@ -1,0 +1,64 @@
+"""What `sion --help` needs. It imports nothing but click, so the command starts quickly."""
+
+import importlib
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class LazyGroup(click.Group):
+    """`table` gives each command's place under sion.cli and its line in the help."""
+
+    def __init__(self, *args: Any, table: dict[str, tuple[str, str]], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._table = table
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self._table)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self._table:
+            return None
+        module, _, name = self._table[cmd_name][0].rpartition(".")
+        command: click.Command = getattr(
+            importlib.import_module(f"sion.cli.{module}".rstrip(".")), name
+        )
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in self._table and not (args[0].startswith("-") or ctx.resilient_parsing):
+            from difflib import get_close_matches
+
+            near = " or ".join(map(repr, get_close_matches(args[0], self._table)))
+            ctx.fail(f"No such command {args[0]!r}." + (f" Did you mean {near}?" if near else ""))
+        name, command, rest = super().resolve_command(ctx, args)
+        # Click would take a negative amount for an unknown option. The space makes it a value.
+        return name, command, [re.sub(r"^(-\$?[0-9.,]+)$", r" \1", word) for word in rest]
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in self._table.items()])
+
+
+def _remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value is not None:
+        context.meta[f"sion.{option.name}"] = value
+
+
+def node_options(command: F) -> F:
+    """`--node` and `--chain`, which may stand before a command's name or after it."""
+    for name, metavar, text in (
+        ("--chain", "ID", "Refuse any chain but this one.  [env: SION_CHAIN]"),
+        ("--node", "URL", "The node.  [env: SION_NODE; default: http://127.0.0.1:8730]"),
+    ):
+        option = click.option(
+            name, metavar=metavar, help=text, expose_value=False, callback=_remember
+        )
+        command = option(command)
+    return command

@@ -1,0 +1,141 @@
+"""What the commands share: a connection, signing with its two status lines, and printing."""
+
+import functools
+import re
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Concatenate, ParamSpec
+
+import click
+import msgspec
+import uvloop
+
+from sion import api
+from sion.cli.base import node_options
+from sion.client import Client, KeyPolicy, Refusal, Result, Signed, Trust, Wallet, Wallets
+from sion.client.names import find_account, find_agent
+from sion.client.sentences import outcome_line, signing_line
+from sion.errors import SionError
+from sion.ledger.operations import Operation
+from sion.ledger.view import AgentInfo
+
+P = ParamSpec("P")
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+lattice_option = click.option(
+    "--lattice-only",
+    "policy",
+    flag_value=KeyPolicy.LATTICE.name,
+    default=KeyPolicy.DUAL.name,
+    callback=lambda _context, _option, name: KeyPolicy[name],
+    help="Sign with ML-DSA alone: faster, but such keys cannot post a bond.",
+)
+
+
+@dataclass(frozen=True)
+class Connected:
+    """A node's client, and this machine's wallets as that chain knows them."""
+
+    client: Client
+    wallets: Wallets
+
+    async def account(self, text: str) -> bytes:
+        return await find_account(self.client, self.wallets, text)
+
+    async def agent(self, text: str) -> AgentInfo:
+        return await find_agent(self.client, self.wallets, text)
+
+    async def payees(self, lists: Sequence[str]) -> tuple[bytes, ...] | None:
+        """None if the option was not given."""
+        if not lists:
+            return None
+        return tuple(sorted({await self.account(name) for name in split_lists(lists, "--payees")}))
+
+    def wallet_or_new(self, name: str, policy: KeyPolicy = KeyPolicy.DUAL) -> Wallet:
+        known = name in self.wallets
+        wallet = self.wallets.load_or_create(name, policy)
+        if not known:
+            click.echo(f"note: made the wallet {wallet.name}", err=True)
+        return wallet
+
+    async def send(
+        self, wallet: Wallet, operation: Operation, consenting: Sequence[Wallet] = ()
+    ) -> Result:
+        signed = await self.client.sign(wallet, operation, consenting=consenting)
+        return (await self.submit(wallet, signed))[0]
+
+    async def submit(self, wallet: Wallet, signed: Signed) -> list[Result]:
+        """Prints what is signed, and then each outcome."""
+        name = self.wallets.name_of
+        click.echo(signing_line(wallet.name, signed, name))
+        results = await self.client.submit(signed)
+        for result in results:
+            line = outcome_line(result, name)
+            if result.outcome.refusal is Refusal.FEE_UNAFFORDABLE:
+                sender = name(result.transaction.sender)
+                line += f" Give {sender} fee money first; on a devnet, `sion faucet {sender} 1`."
+            rejected = result.outcome.status == "rejected"
+            click.echo(f"error: {line}" if rejected else line, err=rejected)
+        return results
+
+
+def connected(
+    command: Callable[Concatenate[Connected, P], Awaitable[None]],
+) -> Callable[P, None]:
+    """Runs an async command with a connection as its first argument."""
+
+    @node_options
+    @functools.wraps(command)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        meta = click.get_current_context().meta
+
+        async def with_connection() -> None:
+            async with Client(meta.get("sion.node"), chain=meta.get("sion.chain")) as client:
+                await command(Connected(client, await client.wallets()), *args, **kwargs)
+
+        uvloop.run(with_connection())
+
+    return run
+
+
+def exit_unless_ok(*results: Result) -> None:
+    if not all(result.ok for result in results):
+        sys.exit(1)
+
+
+def split_lists(lists: Iterable[str], option: str) -> list[str]:
+    """The items of an option that may be repeated or given as a list with commas."""
+    items = [item for text in lists for item in re.split(r"[,\s]+", text) if item]
+    if not items:
+        raise SionError(f"{option} is empty; name at least one, or leave it out")
+    return items
+
+
+def parse_id(text: str, what: str) -> bytes:
+    if not re.fullmatch("[0-9a-fA-F]{64}", text.strip()):
+        raise SionError(f"{text[:80]!r} is not {what}; give all its 64 hex digits")
+    return bytes.fromhex(text.strip())
+
+
+def print_json(value: Any) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(value), indent=2))
+
+
+def print_fields(fields: Iterable[tuple[str, object]]) -> None:
+    """A label and a value on each line, leaving out those without a value."""
+    shown = [(label, value) for label, value in fields if value is not None]
+    width = max(len(label) for label, _ in shown)
+    for label, value in shown:
+        click.echo(f"{label:{width}}  {value}")
+
+
+def trust_json(trust: Trust) -> dict[str, Any]:
+    return {
+        "pinned": trust.pinned,
+        "stake": trust.stake,
+        "total_stake": trust.total_stake,
+        "age_seconds": round(trust.age_seconds, 3),
+        "header": api.HeaderView.of(trust.header),
+        "certified_header": api.HeaderView.of(trust.certified),
+    }
