@@ -39,14 +39,14 @@ class Report:
         self.notes.append(f"{name}: {text}")
 
     def lines(self) -> list[str]:
-        lines = [f"{'':15}{'ours/s':>15}{'peer/s':>15}{'ratio':>8}{'first':>7}{'tuned':>7}"]
+        lines = [f"{'':15}{'ours/s':>17}{'peer/s':>17}{'ratio':>8}{'first':>7}{'tuned':>7}"]
         for name, (first, tuned) in TARGETS.items():
             if row := self.rows.get(name):
                 reached = (
                     "tuned" if row.ratio >= tuned else "first" if row.ratio >= first else "SHORT"
                 )
                 lines.append(
-                    f"{name:15}{row.rate:15,.1f}{row.peer_rate:15,.1f}"
+                    f"{name:15}{row.rate:17,.1f}{row.peer_rate:17,.1f}"
                     f"{row.ratio:8.2f}{first:7}{tuned:7}  {reached}"
                 )
         return [*lines, "", *self.notes]

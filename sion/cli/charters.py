@@ -126,7 +126,7 @@ async def spawn(
     )
     names = on.wallets.unused_names(prefix, count)
     keyed = [] if keyless else [Wallet.generate(name, policy) for name in names]
-    accounts = [child.account for child in keyed] or [None] * count
+    accounts = [None if keyless else keyed[position].account for position in range(count)]
     children = tuple(Child(each_budget, caveats, account, fee_money) for account in accounts)
     signed = await on.client.sign(signing, Spawn(parent.id, children), consenting=keyed)
     agents = [agent_id(signed.digests[0], position) for position in range(count)]

@@ -1,0 +1,1 @@
+"""Running things together: the demo, and load for measuring a node."""
