@@ -18,8 +18,9 @@ class BadAmount(SionError):
 
 def parse_usd(text: str) -> int:
     """Micro-USD from a decimal such as `12.5`, `$12.50` or `12.5 USD`. Never rounds or guesses."""
+    text = text.strip()
     shown = repr(text if len(text) <= 40 else text[:40] + "…")
-    number = _CURRENCY.sub("", text.strip()[:200])
+    number = _CURRENCY.sub("", text[:200])
     if re.match(r"[-−]\s*\$?[0-9.]", number):
         raise BadAmount(f"the amount {shown} is negative; give an amount without a sign")
     if re.fullmatch(r"[0-9.]*,[0-9.,]*", number):
