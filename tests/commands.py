@@ -57,8 +57,8 @@ class NodeProcess:
 
 
 @contextmanager
-def devnet_process(folder, *options, port=0, **popen_options):
-    command = [*SION, "devnet", "--data-dir", folder, "--api", f"127.0.0.1:{port}", *options]
+def devnet_process(folder, *options, program=SION, **popen_options):
+    command = [*program, "devnet", "--data-dir", folder, "--api", "127.0.0.1:0", *options]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, text=True, **pipes, **popen_options) as process:
         try:

@@ -115,14 +115,13 @@ async def spawn(
     signing, parent = on.wallets.load(wallet), (await on.agent(agent)).agent
     status = await on.client.status()
     each_budget, fee_money = parse_usd(budget), parse_usd(gas)
-    sized = size_children(parent, status.pulse, [each_budget] * count)[0]
+    sized = size_children(parent, status.pulse, [each_budget] * count, may_delegate=may_spawn)[0]
     caveats = replace(
         sized,
         max_per_payment=sized.max_per_payment if max_payment is None else parse_usd(max_payment),
         burst=sized.burst if burst is None else parse_usd(burst),
         rate=sized.rate if rate is None else parse_rate(rate, status.pulse_ms),
         payees=await on.payees(payees) or sized.payees,
-        may_delegate=may_spawn,
     )
     names = on.wallets.unused_names(prefix, count)
     keyed = [] if keyless else [Wallet.generate(name, policy) for name in names]

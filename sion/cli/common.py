@@ -137,5 +137,5 @@ def trust_json(trust: Trust) -> dict[str, Any]:
         "total_stake": trust.total_stake,
         "age_seconds": round(trust.age_seconds, 3),
         "header": api.HeaderView.of(trust.header),
-        "certified_header": api.HeaderView.of(trust.certified),
+        "newest_header": api.HeaderView.of(trust.newest),
     }

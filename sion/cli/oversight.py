@@ -54,6 +54,8 @@ async def narrow(
     lift: bool,
 ) -> None:
     """Add limits to AGENT and all below it. Only its backer may loosen or lift them."""
+    if not (payees or no_spawn or lift) and max_payment is None and expires_in is None:
+        raise click.UsageError("give a limit to add, or --lift")
     signing, identifier = on.wallets.load(wallet), (await on.agent(agent)).agent.id
     status = await on.client.status()
     narrowing = Narrow(
@@ -64,6 +66,4 @@ async def narrow(
         no_spawn,
         lift,
     )
-    if narrowing == Narrow(identifier):
-        raise click.UsageError("give a limit to add, or --lift")
     exit_unless_ok(await on.send(signing, narrowing))

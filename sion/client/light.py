@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -32,8 +32,8 @@ class Trust:
 
     header: Header
     """The header of the block that the answer is about."""
-    certified: Header
-    """The header that the validators signed: that one, or a later one that contains it."""
+    newest: Header
+    """The newest header that the answer holds for. A receipt holds for all after its own."""
     stake: int
     total_stake: int
     pinned: bool
@@ -41,8 +41,8 @@ class Trust:
 
     @property
     def age_seconds(self) -> float:
-        """How old the certified header is by this machine's clock."""
-        return max(0.0, time.time() - self.certified.time_ms / 1000)
+        """How old that newest header is by this machine's clock."""
+        return max(0.0, time.time() - self.newest.time_ms / 1000)
 
 
 @dataclass(frozen=True)
@@ -127,6 +127,8 @@ class LightClient:
         except ValueError:
             raise BadProof("a state proof's key is not hex") from None
         root = trust.header.state_root
+        # A state is as old as its own header, however new the certificate that proves it.
+        trust = replace(trust, newest=trust.header)
         return view_of({key.hex(): proof.value(key, root) for key, proof in proofs.items()}), trust
 
     async def _query(self, *, current: bool = False) -> tuple[Header | None, Query]:
@@ -148,10 +150,11 @@ class LightClient:
             )
         if not is_in_history(header, certified, anchor.header_proof):
             raise BadProof(f"block {header.height} is not in the certified chain")
-        if self._newest is None or certified.height > self._newest.height:
+        # Only what was proven to extend the newest header may replace it.
+        if self._newest == seen and certified != seen:
             self._newest = certified
             if self._folder:
-                await asyncio.to_thread(_keep, self._folder, certified)
+                await asyncio.to_thread(_keep, self._folder, certified, seen)
         total = sum(validator.stake for validator in genesis.validators)
         return Trust(header, certified, stake, total, self._connection.pinned is not None)
 
@@ -194,8 +197,8 @@ def _load(folder: Path, chain_id: bytes) -> Header | None:
         raise StoreError(f"cannot read {path} ({error}); `sion verify --forget` drops it") from None
 
 
-def _keep(folder: Path, header: Header) -> None:
+def _keep(folder: Path, header: Header, extended: Header | None) -> None:
     with locked(folder / "lock"):
         kept = _load(folder, header.chain_id)
-        if kept is None or kept.height < header.height:
+        if kept is None or (extended and kept.height <= extended.height):
             write_file(_path(folder, header.chain_id), header.encode())

@@ -147,9 +147,9 @@ def _listed(items: list[str], separator: str) -> str:
 
 def trust_lines(trust: Trust) -> list[str]:
     """What a light client's answer rests on."""
-    certified, chain = trust.certified, trust.certified.chain_id
+    newest, chain = trust.newest, trust.newest.chain_id
     lines = [
-        f"Block {certified.height} (Pulse {certified.pulse}, {trust.age_seconds:.0f} s old) of "
+        f"Block {newest.height} (Pulse {newest.pulse}, {trust.age_seconds:.0f} s old) of "
         f"chain {short(chain)} is certified by {trust.stake} of {trust.total_stake} stake."
     ]
     if not trust.pinned:

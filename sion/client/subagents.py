@@ -6,7 +6,9 @@ from sion.ledger.operations import Caveats
 from sion.ledger.view import Agent
 
 
-def size_children(parent: Agent, now: int, budgets: Sequence[int]) -> list[Caveats]:
+def size_children(
+    parent: Agent, now: int, budgets: Sequence[int], *, may_delegate: bool = False
+) -> list[Caveats]:
     """Caveats for children with these budgets, which the parent's bucket can cover together.
 
     Each may spend its whole budget at once if the parent's tokens allow that for all of them,
@@ -22,7 +24,7 @@ def size_children(parent: Agent, now: int, budgets: Sequence[int]) -> list[Cavea
             expires_at=caveats.expires_at,
             payees=caveats.payees,
             receipts=caveats.receipts,
-            may_delegate=False,
+            may_delegate=may_delegate,
         )
         for budget in budgets
     ]

@@ -2,6 +2,7 @@
 
 import difflib
 import itertools
+import json
 import os
 import re
 from contextlib import suppress
@@ -194,7 +195,7 @@ class Wallets:
         """An account's name here, or else the start of its id."""
         if self._names is None:
             self._names = {TREASURY: _TREASURY}
-            for name in (*self._well_known(), *self.names()):
+            for name in {*self._well_known(), *self.names()}:
                 # One damaged file should not stop every other account from being shown.
                 with suppress(SionError):
                     self._names[self._listed_account(name)] = name
@@ -236,10 +237,10 @@ class Wallets:
 
     def _free(self, name: str) -> str:
         name = _normal(name)
-        if not _NAME.fullmatch(name) or name == _TREASURY:
+        if not (_NAME.fullmatch(name) and self.could_be_new(name)):
             raise WalletError(
                 f"{name[:80]!r} cannot name a wallet; use up to {NAME_LENGTH_MAX} letters, digits, "
-                f"hyphens and underscores, other than {_TREASURY!r}"
+                f"hyphens and underscores that neither look like an id nor are {_TREASURY!r}"
             )
         if self._is_kept(name):
             raise _taken(name)
@@ -276,7 +277,8 @@ def _seed_file(wallet: Wallet, seed: bytes) -> _SeedFile:
 
 def _read(path: Path, kind: type[_File]) -> _File:
     try:
-        content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+        saved = path.read_bytes()
+        content = saved.decode(json.detect_encoding(saved))
         check_version(path, msgspec.json.decode(content, type=_Versioned).version, WALLET_VERSION)
         return msgspec.json.decode(content, type=kind)
     except OSError as error:
