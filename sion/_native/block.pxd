@@ -51,6 +51,8 @@ cdef class BlockBuilder:
     cdef int hash_staged(
         self, const uint8_t* key, const size_t* ends, size_t count, Buffer* out
     ) except -1 nogil
-    cdef int hash_receipts(self, const uint8_t* claim_key, const uint8_t* receipt_key) except -1 nogil
+    cdef int hash_receipts(
+        self, const uint8_t* claim_key, const uint8_t* receipt_key
+    ) except -1 nogil
     cdef void write_entries(self, uint8_t* entries, uint8_t* records) noexcept nogil
     cdef int write_outcomes(self, size_t first, size_t end) except -1 nogil

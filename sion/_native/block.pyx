@@ -256,7 +256,7 @@ cdef class BlockBuilder:
         store(entries + 4 * self.transactions, at, 4)
 
     cdef int write_outcomes(self, size_t first, size_t end) except -1 nogil:
-        """An envelope's `Outcome`s as MessagePack, in `scratch`. Returns whether any is a repeat."""
+        """An envelope's `Outcome`s as MessagePack, in `scratch`. Returns whether any repeats."""
         cdef const Answer* answer
         cdef const uint8_t* detail
         cdef uint8_t[16] figures

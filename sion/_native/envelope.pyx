@@ -180,7 +180,8 @@ cdef class Decoder:
                 raise ValueError("a stored block's offsets are out of order")
             entry, member = data + start, envelope.parsed.members + index
             body_size = load(entry + layout.ENTRY_BODY_SIZE, 4)
-            member.policy, member.fee = entry[layout.ENTRY_POLICY], load(entry + layout.ENTRY_FEE, 4)
+            member.policy = entry[layout.ENTRY_POLICY]
+            member.fee = load(entry + layout.ENTRY_FEE, 4)
             if not (
                 start + layout.ENTRY_BODY + body_size <= end
                 and keys_size(member.policy)

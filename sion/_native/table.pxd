@@ -48,8 +48,9 @@ cdef inline Entry* table_get(const Table* table, const uint8_t* key) noexcept no
     cdef uint64_t wanted = hash_key(table, key)
     cdef size_t at = wanted & table.mask
     while table.cells[at].entry != NULL:
-        if table.cells[at].hash == wanted and not memcmp(table.cells[at].entry.small, key, KEY_SIZE):
-            break
+        if table.cells[at].hash == wanted:
+            if memcmp(table.cells[at].entry.small, key, KEY_SIZE) == 0:
+                break
         at = (at + 1) & table.mask
     return table.cells[at].entry
 

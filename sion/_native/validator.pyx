@@ -231,7 +231,8 @@ cdef class Validator:
             if not same(keys_of(keyed), consent_keys + 32 * index):
                 return say(out, refuse_1(self.codes.wrong_consent, figure_of(id_of(keyed))))
 
-        cdef uint64_t fee = self.fee_of(member), offered = load(member.body + layout.BODY_MAX_FEE, 8)
+        cdef uint64_t fee = self.fee_of(member)
+        cdef uint64_t offered = load(member.body + layout.BODY_MAX_FEE, 8)
         if offered < fee:
             return say(out, refuse_2(self.codes.fee_too_low, offered, fee))
         if balance_of(sender) < fee:
