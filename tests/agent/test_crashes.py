@@ -1,0 +1,77 @@
+"""A process that is killed at any point of a payment, and then continued, pays exactly once."""
+
+import asyncio
+import json
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from sion.agent import Say, Status, open_runtime
+from sion.agent.journal import Journal
+from sion.client import USD
+from tests.agent.rigs import pay
+
+STEPS = (
+    "session stored",
+    "call stored",
+    "call begun",
+    "envelope stored",
+    "submitted",
+    "outcome stored",
+    "result stored",
+    "answer stored",
+    "ending stored",
+)
+
+
+@pytest.fixture
+def run_killed(helper, tmp_path):
+    script = tmp_path / "script.json"
+    script.write_text(json.dumps([pay(), {"when": "paid:", "say": "Settled."}]))
+
+    async def run(step_number):
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, Path(__file__).with_name("killed.py"), str(step_number)),
+            *("--node", helper.client.url, "agent", "run", "helper", "helper", "--task", "Work."),
+            *("--model", f"script:{script}", "--autonomy", "L6"),
+        )
+        return await process.wait()
+
+    return run
+
+
+async def resume(helper, answer=None):
+    """Returns the calls that stay in doubt."""
+    async with open_runtime(helper.client, helper.wallets) as runtime:
+        (record,) = await runtime.store.sessions()
+        assert record.status is Status.INTERRUPTED
+        assert (await runtime.resume(record.id, helper.listen, answer)).status is Status.DONE
+        return await Journal(runtime.store, record.id).unknown()
+
+
+async def test_these_are_all_the_steps(run_killed):
+    assert await run_killed(len(STEPS) + 1) == 0
+
+
+@pytest.mark.parametrize(
+    ("step", "pulses"),
+    [(step, 0) for step in STEPS[:-1]] + [("envelope stored", 21), ("submitted", 21)],
+)
+async def test_it_pays_once(helper, run_killed, step, pulses):
+    assert await run_killed(STEPS.index(step) + 1) == -signal.SIGKILL
+    was_submitted = STEPS.index(step) >= STEPS.index("submitted")
+    assert await helper.remaining_usd() == (18 if was_submitted else 20)
+    if pulses:
+        await helper.client.advance(pulses)
+    assert await resume(helper) == []
+    assert (await helper.remaining_usd(), await helper.fee_money()) == (18, USD - 1200)
+    assert ("agent: Settled." in helper.lines) == (step != "answer stored")
+
+
+async def test_a_message_after_a_crash_sends_nothing(helper, run_killed):
+    await run_killed(STEPS.index("envelope stored") + 1)
+    assert len(await resume(helper, Say("Stop."))) == 1
+    assert helper.answers == ["✗ outcome unknown: its run was interrupted"]
+    assert await helper.remaining_usd() == 20
