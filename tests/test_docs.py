@@ -1,0 +1,87 @@
+"""The docs' commands run, and their tables say what the code does."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import sion.client
+import sion.crypto
+from sion.ledger.refusals import Refusal
+from sion.node.routes import ROUTES
+from tests.commands import devnet_process
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def refusals_table():
+    blanks = {"{usd}": "*amount*", "{n}": "*n*", "{id}": "*id*"}
+    rows = ["| Code | Name | Sentence |", "|---|---|---|"]
+    for refusal in Refusal:
+        sentence = re.sub("{.*?}", lambda figure: blanks[figure[0]], refusal.sentence)
+        rows.append(f"| {refusal.value} | `{refusal.label}` | {sentence} |")
+    return "\n".join(rows)
+
+
+def routes_table():
+    rows = (f"| `{route.method} {route.path}` | {route.summary} |" for route in ROUTES)
+    return "\n".join(["| Route | For |", "|---|---|", *rows])
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page, "sh") or blocks(page, "python")],
+    ids=lambda page: page.name,
+)
+def test_what_a_page_shows_runs(page, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    script = []
+    for line in "".join(blocks(page, "sh")).splitlines():
+        if line.startswith("sion devnet"):
+            with devnet_process(tmp_path / "own", *shlex.split(line)[2:], cwd=tmp_path) as node:
+                assert node.stop() == (0, "")
+        elif line.startswith("make "):  # these would run the tests again, or for many minutes
+            script.append(line.replace("make", f"make --dry-run -C {shlex.quote(str(ROOT))}", 1))
+        elif line != "pip install .":  # test_packaging.py builds and installs
+            script.append(line)
+    if "curl" in "".join(script) and not shutil.which("curl"):
+        pytest.skip("curl is not installed")
+
+    with devnet_process(tmp_path / "shared", "--manual-clock") as node:
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        environment = os.environ | {"SION_NODE": node.url, "PATH": path}
+        programs = [[sys.executable, "-c", code] for code in blocks(page, "python")]
+        for command in (["bash", "-eo", "pipefail", "-c", "\n".join(script)], *programs):
+            finished = subprocess.run(
+                command, cwd=tmp_path, env=environment, capture_output=True, text=True
+            )
+            assert finished.returncode == 0, finished.stdout + finished.stderr
+
+
+@pytest.mark.parametrize(("page", "table"), [("ledger", refusals_table), ("node", routes_table)])
+def test_a_table_is_the_codes_own(page, table):
+    assert table() + "\n" in (ROOT / "docs" / f"{page}.md").read_text(), f"put in:\n{table()}"
+
+
+@pytest.mark.parametrize("package", [sion.client, sion.crypto], ids=lambda each: each.__name__)
+def test_every_public_name_is_listed(package):
+    listed = set(re.findall(r"`(\w+)[`(]", (ROOT / "docs" / "python.md").read_text()))
+    assert set(package.__all__) - listed == set()
+    assert all(getattr(package, name) for name in package.__all__)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, heading in re.findall(r"\]\(([\w/.-]+\.md)(?:#([\w-]+))?\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
+        assert not heading or heading in [text.lower().replace(" ", "-") for text in headings]
