@@ -17,7 +17,7 @@ class RunSet:
         """In filtered runs of (digest, position) records."""
 
     def positions(self, prefix: bytes, start: int, limit: int) -> list[int]:
-        """In runs of (eight-byte prefix, position) records: the first ones from `start` on."""
+        """In runs of (8-byte prefix, position) records: the first from `start` on, once each."""
 
 class Merge:
     """The image of one run with all these runs' records: each `read` in turn, then the `tail`."""

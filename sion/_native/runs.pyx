@@ -148,7 +148,9 @@ cdef class RunSet:
                 record = run.records + at * run.width
                 if len(found) >= limit or memcmp(record, key, 8):
                     break
-                found.append(load_big(record + 8, 8))
+                # A transaction can name two accounts with the same prefix.
+                if not found or found[len(found) - 1] != load_big(record + 8, 8):
+                    found.append(load_big(record + 8, 8))
         return found
 
 
