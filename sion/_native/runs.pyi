@@ -2,10 +2,17 @@ from collections.abc import Iterable
 
 from _typeshed import ReadableBuffer
 
-class Run:
-    """A run in `image`, which is not copied. Raises ValueError if that is not a whole run."""
+from sion.errors import SionError
 
-    def __init__(self, image: ReadableBuffer) -> None: ...
+class DamagedRun(SionError):
+    """Raised on opening a run, or by the first search or merge that depends on the damage."""
+
+    def __init__(self, name: str) -> None: ...
+
+class Run:
+    """A run in `image`, which is not copied. Errors call it by `name`."""
+
+    def __init__(self, image: ReadableBuffer, name: str = "a run") -> None: ...
     def __len__(self) -> int: ...
 
 class RunSet:
@@ -22,7 +29,9 @@ class RunSet:
 class Merge:
     """The image of one run with all these runs' records: each `read` in turn, then the `tail`."""
 
-    def __init__(self, runs: Iterable[Run], width: int, filtered: bool) -> None: ...
+    def __init__(
+        self, runs: Iterable[Run], width: int, filtered: bool, checksummed: bool = False
+    ) -> None: ...
     def read(self, records_max: int) -> bytes: ...
     def tail(self) -> bytes: ...
 

@@ -26,7 +26,7 @@ cdef class State:
     cdef int want(self, const uint8_t* key) except -1 nogil
     cdef int load_wanted(self) except -1 nogil
 
-    cdef uint64_t floor_slot(self, const uint8_t* key, bint* exact) noexcept nogil
+    cdef int64_t floor_slot(self, const uint8_t* key, bint* exact) except -1 nogil
     cdef int want_slot(self, uint64_t slot) except -1 nogil
     cdef Entry* at_slot(self, uint64_t slot) except NULL nogil
     cdef Entry* new_entry(self, const uint8_t* key) except NULL nogil

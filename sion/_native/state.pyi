@@ -10,7 +10,7 @@ class State:
     """The `size` objects under `root`, whose saved pages `read_pages` gets by their keys.
 
     A size of zero starts an empty state. One thread uses it at a time. Any method may raise
-    `DamagedState`.
+    `DamagedState` or `DamagedRun`.
     """
 
     slots: RunSet

@@ -139,10 +139,11 @@ cdef class State:
         cdef Entry* entry = self.at_slot(self.floor_slot(exactly(key, KEY_SIZE), &exact))
         return entry.leaf[KEY_SIZE:VALUE_AT]
 
-    cdef uint64_t floor_slot(self, const uint8_t* key, bint* exact) noexcept nogil:
-        cdef const uint8_t* record = self.slots.floor(key, KEY_SIZE)
-        exact[0] = record != NULL and memcmp(record, key, KEY_SIZE) == 0
-        return 0 if record == NULL else load_big(record + KEY_SIZE, SLOT_SIZE)
+    cdef int64_t floor_slot(self, const uint8_t* key, bint* exact) except -1 nogil:
+        cdef const uint8_t* record = NULL
+        cdef bint found = self.slots.floor(key, KEY_SIZE, &record)
+        exact[0] = found and memcmp(record, key, KEY_SIZE) == 0
+        return load_big(record + KEY_SIZE, SLOT_SIZE) if found else 0
 
     # Entries
 

@@ -10,7 +10,7 @@ from libc.string cimport memcmp, memcpy
 
 from sion._native cimport layout
 from sion._native.block cimport BlockBuilder, Kept
-from sion._native.buffers cimport allocate, exactly, load, load_big, store
+from sion._native.buffers cimport allocate, exactly, load, store
 from sion._native.envelope cimport Envelope, Member, Parsed, Verdict, refuse, refuse_1, refuse_2
 from sion._native.merkle cimport hash_packed
 from sion._native.runs cimport RunSet
@@ -199,10 +199,9 @@ cdef class Validator:
     ) except -1 nogil:
         # Before any other check, so that a repeat gets its first outcome even once it has expired.
         cdef uint64_t valid_until = load(member.body + layout.BODY_VALID_UNTIL, 8)
-        cdef const uint8_t* record = self.executed.find_digest(member.digest, valid_until)
-        cdef uint64_t first = (
-            self.block.position_of(member.digest) if record == NULL else load_big(record + 32, 8)
-        )
+        cdef uint64_t first = 0
+        if not self.executed.find_digest(member.digest, valid_until, &first):
+            first = self.block.position_of(member.digest)
         if first:
             return self.block.repeat(member, first)
         cdef Entry* sender = self.find(layout.ACCOUNT, member.body + layout.BODY_SENDER)

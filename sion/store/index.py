@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sion._native.runs import Merge, Run, RunSet, sorted_run
+from sion._native.runs import DamagedRun, Merge, Run, RunSet, sorted_run
 from sion.store.files import StoreError, make_private_folder, write_file
 
 # A merge holds its filter in memory, at two bytes a record.
@@ -50,7 +50,8 @@ class SortedIndex:
         recent = [*self._recent, sorted_run(records, self._width, horizon)]
         start = _merge_start([len(run) for run in recent])
         if start < len(recent) - 1 or self._filtered:
-            recent[start:] = [Run(b"".join(self._merged(recent[start:])))]
+            merge = Merge(recent[start:], self._width, self._filtered)
+            recent[start:] = [Run(b"".join(self._image(merge)))]
         with self._lock:
             self._recent = recent
             self._publish()
@@ -91,8 +92,7 @@ class SortedIndex:
     def _publish(self) -> None:
         self.runs = RunSet([*(file.run for file in self._files), *self._frozen, *self._recent])
 
-    def _merged(self, runs: list[Run], stop: threading.Event | None = None) -> Iterator[bytes]:
-        merge = Merge(runs, self._width, self._filtered)
+    def _image(self, merge: Merge, stop: threading.Event | None = None) -> Iterator[bytes]:
         while chunk := merge.read(_CHUNK_RECORDS):
             yield chunk
             # Small merges always finish, or runs would pile up on a node that often restarts.
@@ -104,8 +104,9 @@ class SortedIndex:
         self, first: int, last: int, runs: list[Run], stop: threading.Event | None = None
     ) -> _RunFile:
         path = self._folder / f"{first}-{last}.run"
+        merge = Merge(runs, self._width, self._filtered, checksummed=True)
         try:
-            write_file(path, self._merged(runs, stop))
+            write_file(path, self._image(merge, stop))
         except OSError as error:
             raise StoreError(f"cannot write {path}: {error.strerror}") from error
         return _RunFile(first, last, path, _map(path))
@@ -132,11 +133,10 @@ class SortedIndex:
 
 
 def _map(path: Path) -> Run:
+    if path.stat().st_size == 0:  # which cannot be mapped
+        raise DamagedRun(str(path))
     with path.open("rb") as file:
-        try:
-            return Run(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        except ValueError:
-            raise StoreError(f"{path} is damaged; restore it from a backup") from None
+        return Run(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), str(path))
 
 
 def _merge_start(sizes: Sequence[int]) -> int:
