@@ -9,6 +9,7 @@ from sion.ledger import operations as ops
 from sion.ledger.fields import PULSE_MAX
 from sion.ledger.money import AMOUNT_MAX, USD
 from sion.ledger.transactions import ChainDomains, Transaction, sign_envelope
+from sion.ledger.view import DEPTH_MAX, agent_id, keyless_account
 from tests.ledger.harness import account, keys
 from tests.ledger.model import Model
 from tests.ledger.model.ids import TREASURY
@@ -47,7 +48,6 @@ class Traffic:
             self.rotate: 2,
             self.register: 4,
             self.spawn: 12,
-            self.deepen: 4,
             self.pay: 30,
             self.set_card: 2,
             self.suspend: 4,
@@ -77,6 +77,7 @@ class Traffic:
 
     def block(self) -> list[bytes]:
         self.now += self.rarely(self.pick(0, 0, 1, 1, 3), 30, 30, 300, 1100, 2**30)
+        self.live = {each.id for each in self.world.agents.values() if each.live(self.now)}
         # Oversight of one agent and its own acts then often meet in the same block.
         self.focus = None
         self.focus = self.agent()
@@ -87,7 +88,38 @@ class Traffic:
             else:
                 envelopes.append(self.envelope())
                 self.sent.append(envelopes[-1])
+        if self.chance(0.025):
+            envelopes += self.descent()
         return envelopes
+
+    def descent(self) -> list[bytes]:
+        """One batch in which each new child spawns the next, until one is too deep.
+
+        A line that grew a block at a time would mostly be revoked or expire on the way.
+        """
+        able = [
+            each
+            for each in self.world.agents.values()
+            if each.has_standing and each.live(self.now + 1) and each.caveats.may_delegate
+            if not each.narrowings and self.world.accounts[each.account].balance > 20_000
+        ]
+        if not able:
+            return []
+        top = self.pick(*able)
+        signer, sender, agent = self.keys_for(top.account), top.account, top.id
+        burst, fee_money = top.tokens_at(self.now), self.world.accounts[sender].balance
+        budget, rate, transactions = top.remaining, top.rate, []
+        for _ in range(top.depth, DEPTH_MAX + 1):
+            budget, burst, rate = budget // 2, burst // 2, rate // 2
+            fee_money = fee_money * 3 // 4
+            child = ops.Child(budget, replace(top.caveats, burst=burst, rate=rate), None, fee_money)
+            spawn, nonce = ops.Spawn(agent, (child,)), self.random.randbytes(16)
+            transactions.append(Transaction(sender, spawn, self.now, USD, signer.public, (), nonce))
+            agent = agent_id(self.domains.transaction.digest(transactions[-1].encode()))
+            sender = keyless_account(agent)
+        envelope, digests = sign_envelope(self.domains, signer, transactions, batched=True)
+        self.transactions.update(zip(digests, transactions, strict=True))
+        return [envelope]
 
     def envelope(self) -> bytes:
         sender, operation = self.intent()
@@ -158,7 +190,7 @@ class Traffic:
         agents = list(self.world.agents.values())
         if self.focus and self.chance(0.25):
             return self.pick(*self.focus.lineage, self.focus)
-        fitting = [each for each in agents[-60:] if each.live(self.now) and wanted(each)]
+        fitting = [each for each in agents[-60:] if each.id in self.live and wanted(each)]
         pool = fitting if fitting and self.chance(0.9) else agents
         return self.pick(*pool) if pool else None
 
@@ -169,7 +201,8 @@ class Traffic:
     def free_account(self, backer: bytes) -> bytes:
         charters = {each: self.world.accounts[each].agent for each in self.others}
         free = [each for each, agent in charters.items() if not (agent and agent.live(self.now))]
-        return self.rarely(self.pick(*(free or self.others)), backer, *self.others[:2])
+        other = self.rarely(self.pick(*(free or self.others)), *self.others[:2])
+        return self.rarely(other, backer)
 
     def above(self, agent: Agent) -> bytes:
         lineage = [each.account for each in agent.lineage]
@@ -185,7 +218,7 @@ class Traffic:
 
     def intent(self) -> Intent:
         (choose,) = self.random.choices(list(self.weights), list(self.weights.values()))
-        if not any(agent.live(self.now) for agent in self.world.agents.values()):
+        if not self.live:
             choose = self.pick(self.register, self.register, self.transfer)
         sender, operation = choose()
         if hasattr(operation, "agent"):
@@ -221,7 +254,7 @@ class Traffic:
             # The last two wrap around 64 bits when many Pulses multiply them.
             rate=self.pick(0, 7, self.up_to(scale // 100), 2**59, 2**34),
             expires_at=self.rarely(
-                self.pick(self.now + 25, self.now + 400, PULSE_MAX, PULSE_MAX), self.now
+                self.pick(self.now + 25, self.now + 400, PULSE_MAX - 1, PULSE_MAX), self.now
             ),
             payees=self.payees(None),
             receipts=self.chance(0.8),
@@ -239,34 +272,17 @@ class Traffic:
         parent, count = self.agent(), self.pick(1, 1, 1, 2, 4)
         return parent.account, ops.Spawn(parent.id, tuple(self.child(parent) for _ in range(count)))
 
-    def deepen(self) -> Intent:
-        """The deepest agent that can spawn gives half of what it has to one child."""
-        able = [
-            each
-            for each in self.world.agents.values()
-            if each.has_standing and each.live(self.now) and each.caveats.may_delegate
-            if not each.narrowings and self.world.accounts[each.account].balance > 2000
-        ]
-        if not able:
-            return self.fee_money()
-        parent = max(able, key=lambda each: each.depth)
-        burst, rate = parent.tokens_at(self.now) // 2, parent.rate // 2
-        caveats = replace(parent.caveats, burst=burst, rate=rate)
-        fee_money = self.world.accounts[parent.account].balance * 3 // 4
-        child = ops.Child(parent.remaining // 2, caveats, None, fee_money)
-        return parent.account, ops.Spawn(parent.id, (child,))
-
     def child(self, parent: Agent) -> ops.Child:
         limits = parent.caveats
         sooner = min(limits.expires_at, self.now + self.pick(1, 10))
+        later = min(PULSE_MAX, limits.expires_at + 1)
         caveats = ops.Caveats(
             max_per_payment=self.pick(limits.max_per_payment, self.up_to(limits.max_per_payment)),
             burst=self.up_to(self.pick(parent.tokens_at(self.now), parent.burst)),
             rate=self.up_to(parent.rate),
             expires_at=self.rarely(
-                sooner if self.chance(0.15) else limits.expires_at,
+                self.pick(sooner, sooner, later) if self.chance(0.24) else limits.expires_at,
                 self.now,
-                min(PULSE_MAX, limits.expires_at + 1),
             ),
             payees=self.payees(limits.payees),
             receipts=self.rarely(limits.receipts, not limits.receipts),
@@ -318,8 +334,8 @@ class Traffic:
         )
 
     def reclaim(self) -> Intent:
-        over = [each for each in self.world.agents.values() if not each.live(self.now)]
-        orphans = [each for each in over if each.parent and each.parent.live(self.now)]
+        over = [each for each in self.world.agents.values() if each.id not in self.live]
+        orphans = [each for each in over if each.parent and each.parent.id in self.live]
         waiting = [each for each in orphans if not each.reclaimed]
         agent = self.pick(*(self.pick(over, waiting, waiting, []) or [self.agent()]))
         return self.pick(agent.principal, self.above(agent)), ops.Reclaim(agent.id)
