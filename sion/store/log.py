@@ -43,10 +43,14 @@ class AppendLog:
         os.close(self._descriptor)
 
     def recover(self, start: int) -> Iterator[bytes]:
-        """The records from `start` on. Cuts off a last one that a crash left unfinished."""
+        """The durable records from `start` on. Cuts off a last one that a crash left unfinished."""
         size = os.fstat(self._descriptor).st_size
         if start > size:
             raise StoreError(f"{self.path} has lost its end; restore it from a backup")
+        if start > FIRST_RECORD:
+            self.check(FIRST_RECORD)  # under a damaged key, whole records would look unfinished
+        # A killed process may have written records that it never synced.
+        sync_file(self._descriptor)
         self.end = start
         while (record := self._record_at(self.end, size)) is not None:
             self.end += FRAME_BYTES + len(record)
@@ -55,12 +59,16 @@ class AppendLog:
             # Each append is synced before the next starts, so only the last can be unfinished.
             if self._has_record_after(self.end, size):
                 raise StoreError(
-                    f"{self.path} is damaged at byte {self.end}, with whole records after it; "
+                    f"{self.path} is damaged at byte {self.end}, with records after it; "
                     "it is untouched, so restore it from a backup"
                 )
             os.ftruncate(self._descriptor, self.end)
-        # A killed process may have written records that it never synced.
-        sync_file(self._descriptor)
+            sync_file(self._descriptor)
+
+    def check(self, offset: int) -> None:
+        """Raises unless a whole record starts at `offset`. `read` checks nothing."""
+        if self._record_at(offset, os.fstat(self._descriptor).st_size) is None:
+            raise StoreError(f"{self.path} is damaged at byte {offset}; restore it from a backup")
 
     def append(self, parts: Sequence[bytes]) -> None:
         """Returns once the record made of these parts is durable."""
@@ -102,6 +110,12 @@ class AppendLog:
 
     def _has_record_after(self, offset: int, size: int) -> bool:
         with mmap.mmap(self._descriptor, size, access=mmap.ACCESS_READ) as content:
+            if offset + FRAME_BYTES <= size:
+                # Needs no checksum, and so holds even if the key is what is damaged.
+                magic, length, _ = _FRAME.unpack_from(content, offset)
+                after = offset + FRAME_BYTES + length
+                if magic == content[after : after + len(magic)] == _FRAME_MAGIC:
+                    return True
             while (offset := content.find(_FRAME_MAGIC, offset + 1)) >= 0:
                 if self._record_at(offset, size) is not None:
                     return True

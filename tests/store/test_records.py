@@ -1,0 +1,74 @@
+from random import Random
+
+import pytest
+
+from sion.store.files import StoreError
+from sion.store.records import Records
+
+
+def scanned(records, prefix=b""):
+    return records.read(lambda tables: list(tables.scan("things", prefix)))
+
+
+def test_a_table_agrees_with_a_dict_across_restarts(tmp_path):
+    random, plain = Random(1), {}
+
+    def change(tables):
+        for _ in range(50):
+            key = bytes(random.choices(b"abc", k=random.randint(1, 4)))
+            if random.random() < 0.3:
+                tables.delete("things", key)
+                plain.pop(key, None)
+            else:
+                plain[key] = random.randbytes(random.randrange(3))
+                tables.put("things", key, plain[key])
+
+    for _ in range(5):
+        with Records(tmp_path, 1, ["things", "others"]) as records:
+            records.write(change)
+            for prefix in (b"", b"a", b"bc", b"d"):
+                expected = sorted(each for each in plain.items() if each[0].startswith(prefix))
+                assert scanned(records, prefix) == expected
+            assert {key: records.get("things", key) for key in plain} == plain
+            assert all(records.get("others", key) is None for key in plain)
+
+
+def test_a_writer_that_raises_commits_nothing(tmp_path):
+    def failing(tables):
+        tables.put("things", b"key", b"value")
+        raise KeyError
+
+    with Records(tmp_path, 1, ["things"]) as records:
+        with pytest.raises(KeyError):
+            records.write(failing)
+        assert scanned(records) == []
+
+
+def test_a_full_map_grows(tmp_path, monkeypatch):
+    monkeypatch.setattr("sion.store.records.MAP_BYTES_INITIAL", 1 << 17)
+    large, attempts = [(bytes([number]), bytes([number]) * 20_000) for number in range(100)], []
+
+    def fill(tables):
+        attempts.append(None)
+        tables.put_many("things", large)
+
+    with Records(tmp_path, 1, ["things"]) as records:
+        records.write(fill)
+    assert len(attempts) > 1
+    with Records(tmp_path, 1, ["things"]) as records:
+        assert scanned(records) == large
+
+
+def test_a_newer_version_is_refused_and_left_untouched(tmp_path):
+    Records(tmp_path, 2, ["things"]).close()
+    before = (tmp_path / "data.mdb").read_bytes()
+    with pytest.raises(StoreError, match="format version 2, and this sion reads version 1"):
+        Records(tmp_path, 1, ["others"])
+    assert (tmp_path / "data.mdb").read_bytes() == before
+
+
+def test_a_file_that_is_no_database_is_refused_and_left_untouched(tmp_path):
+    (tmp_path / "data.mdb").write_bytes(b"junk" * 4096)
+    with pytest.raises(StoreError, match="cannot use the database in"):
+        Records(tmp_path, 1, [])
+    assert (tmp_path / "data.mdb").read_bytes() == b"junk" * 4096
