@@ -5,3 +5,5 @@ NODE_KEY: bytes
 
 class DamagedState(SionError):
     """A stored page is missing, or is not what the state root commits to."""
+
+    def __init__(self, what: str) -> None: ...

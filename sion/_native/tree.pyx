@@ -34,7 +34,11 @@ for level in range(DEPTH):
 
 
 class DamagedState(SionError):
-    pass
+    def __init__(self, what):
+        super().__init__(
+            f"{what}; stop the node and delete state/ and index/ in its data folder, "
+            "and the next start rebuilds them from the log"
+        )
 
 
 cdef struct Node:

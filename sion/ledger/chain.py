@@ -106,9 +106,7 @@ class Chain:
         self, envelopes: Sequence[Envelope], time_ms: int, *, even_if_empty: bool = False
     ) -> Block:
         """Runs admitted envelopes as the next block. Nothing is durable before `commit`."""
-        self._storage.check()
-        if self._tail_fill() >= 2:
-            self._storage.wait()
+        self._wait_for_room()
         time_ms = max(time_ms, self.head.time_ms)
         with self._exclusive():
             built = self._run(envelopes, time_ms)
@@ -116,8 +114,7 @@ class Chain:
                 self._state.seal()  # forgets the absent keys that were looked up
                 return Block(None, built, None)
             self._seal(built, time_ms)
-            due = self._trim() or self._tail_fill() >= 1
-            return Block(self.head, built, self._take_snapshot() if due and self._saved else None)
+            return Block(self.head, built, self._snapshot_if_due())
 
     def commit(self, block: Block) -> list[bytes]:
         """Makes a block durable. Returns each envelope's outcomes, as MessagePack."""
@@ -241,6 +238,15 @@ class Chain:
             return self._state.resident_bytes > self._limits.resident_bytes // 2
         return False
 
+    def _wait_for_room(self) -> None:
+        self._storage.check()
+        if self._tail_fill() >= 2:
+            self._storage.wait()
+
+    def _snapshot_if_due(self) -> Snapshot | None:
+        due = self._trim() or self._tail_fill() >= 1
+        return self._take_snapshot() if due and self._saved else None
+
     def _take_snapshot(self) -> Snapshot:
         self._snapshot_height, self._snapshot_log_end = self.head.height, self._log_end
         checkpoint = Checkpoint(self.head, self._state.size, self._log_end)
@@ -249,7 +255,7 @@ class Chain:
     # Starting
 
     def _recover(self) -> None:
-        """Opens the last checkpoint and runs the blocks after it again."""
+        """Opens the last checkpoint and runs the blocks after it again, saving as it goes."""
         storage, checkpoint = self._storage, self._storage.checkpoint
         self._snapshot_height = checkpoint.header.height if checkpoint else -1
         self._log_end = self._snapshot_log_end = checkpoint.log_end if checkpoint else FIRST_RECORD
@@ -263,6 +269,7 @@ class Chain:
             raise StoreError(f"{storage.log.path.parent} holds the blocks of another genesis")
 
         for record in storage.log.recover(self._snapshot_log_end):
+            self._wait_for_room()
             header = Header.decode(record[:HEADER_BYTES])
             if header.height:
                 envelope = self.decoder.restore(record[HEADER_BYTES:], header.transactions)
@@ -272,6 +279,8 @@ class Chain:
                     f"block {header.height} in {storage.log.path} does not give its own header "
                     "when run again; the folder is damaged or mixes two chains"
                 )
+            if snapshot := self._snapshot_if_due():
+                storage.start_saving(snapshot)
         if storage.log.end == FIRST_RECORD:
             storage.log.append([self.head.encode(), _NO_ENTRIES])
 

@@ -79,6 +79,8 @@ class History:
         self._digests, self._accounts = digests, accounts
         # Log offsets and nodes of the headers' tree, until a checkpoint has them.
         self._unsaved: dict[bytes, bytes] = {}
+        # Starting did not read the saved blocks, so each is checked when it is first asked for.
+        self._checked = bytearray(saved_blocks)
         self._frontier = merkle.Frontier.load(saved_blocks, self._subtree)
         self.trees = lru_cache(_TREES_CACHED)(self._build_trees)
 
@@ -195,7 +197,11 @@ class History:
         return trees
 
     def _offset(self, height: int) -> int:
-        return int.from_bytes(self._get(_offset_key(height)), "little") + FRAME_BYTES
+        offset = int.from_bytes(self._get(_offset_key(height)), "little")
+        if height < len(self._checked) and not self._checked[height]:
+            self._log.check(offset)
+            self._checked[height] = True
+        return offset + FRAME_BYTES
 
     def _subtree(self, level: int, index: int) -> bytes:
         return self._get(_node_key(level, index))

@@ -14,6 +14,7 @@ import msgspec
 
 from sion._native.block import ACCOUNT_RECORD_BYTES, DIGEST_RECORD_BYTES
 from sion._native.state import SLOT_RECORD_BYTES
+from sion._native.tree import DamagedState
 from sion.ledger import history
 from sion.ledger.genesis import Genesis
 from sion.ledger.headers import Header
@@ -60,6 +61,13 @@ def write_genesis(folder: Path, genesis: Genesis) -> None:
     write_file(folder / "genesis", genesis.encode(), overwrite=False)
 
 
+def _decode_checkpoint(stored: bytes) -> Checkpoint:
+    try:
+        return msgspec.msgpack.decode(stored, type=Checkpoint)
+    except (msgspec.DecodeError, UnicodeError):
+        raise DamagedState("the stored checkpoint cannot be read") from None
+
+
 class Storage:
     def __init__(self, folder: Path, domains: ChainDomains) -> None:
         with ExitStack() as stack:
@@ -70,7 +78,7 @@ class Storage:
             tables = (_PAGES, _CHECKPOINT, history.TABLE)
             self._records = stack.enter_context(Records(folder / "state", STORAGE_VERSION, tables))
             stored = self._records.get(_CHECKPOINT, b"latest")
-            self.checkpoint = msgspec.msgpack.decode(stored, type=Checkpoint) if stored else None
+            self.checkpoint = _decode_checkpoint(stored) if stored else None
             self.log = AppendLog(folder / "blocks.log")
             stack.callback(self.log.close)
 
