@@ -1,5 +1,6 @@
 """The `sion` command. A command's module is imported only when it is called."""
 
+import io
 import os
 import sys
 
@@ -64,7 +65,17 @@ def cli() -> None:
     """A fast post-quantum ledger, and AI agents whose limits it enforces."""
 
 
+def _prepare_streams() -> None:
+    # A file or socket would take a closed stream's number, and libuv aborts when it closes one.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def main(arguments: list[str] | None = None) -> None:
+    _prepare_streams()
     try:
         cli(arguments, prog_name="sion")
     except (SionError, OSError) as error:

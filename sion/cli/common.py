@@ -1,10 +1,12 @@
 """What the commands share: a connection, signing with its two status lines, and printing."""
 
+import asyncio
 import functools
+import os
 import re
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec
 
 import click
@@ -39,6 +41,7 @@ class Connected:
 
     client: Client
     wallets: Wallets
+    answered: list[Result] = field(default_factory=list)
 
     async def account(self, text: str) -> bytes:
         return await find_account(self.client, self.wallets, text)
@@ -69,7 +72,16 @@ class Connected:
         """Prints what is signed, and then each outcome."""
         name = self.wallets.name_of
         click.echo(signing_line(wallet.name, signed, name))
-        results = await self.client.submit(signed)
+        try:
+            results = await self.client.submit(signed)
+        except asyncio.CancelledError:
+            click.echo(
+                f"note: transaction {signed.digests[0].hex()} may have been sent, and may run "
+                f"until Pulse {signed.valid_until}; look it up with `sion tx` before you repeat it",
+                err=True,
+            )
+            raise
+        self.answered.extend(results)
         for result in results:
             line = outcome_line(result, name)
             if result.outcome.refusal is Refusal.FEE_UNAFFORDABLE:
@@ -92,7 +104,15 @@ def connected(
 
         async def with_connection() -> None:
             async with Client(meta.get("sion.node"), chain=meta.get("sion.chain")) as client:
-                await command(Connected(client, await client.wallets()), *args, **kwargs)
+                on = Connected(client, await client.wallets())
+                try:
+                    await command(on, *args, **kwargs)
+                except BrokenPipeError:
+                    if not on.answered:
+                        raise
+                    # The exit code must tell the outcome, or a script would pay again.
+                    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                    exit_unless_ok(*on.answered)
 
         uvloop.run(with_connection())
 
