@@ -118,6 +118,7 @@ def _load_or_create(folder: Path, settings: Settings) -> tuple[Genesis, list[Sig
     with locked(folder / "genesis.lock"):
         genesis = read_genesis(folder)
         if genesis is None:
+            _check_unused(folder)
             write_file(
                 path, msgspec.json.encode(_SeedFile(SEED_FILE_VERSION, os.urandom(SEED_BYTES)))
             )
@@ -133,6 +134,16 @@ def _load_or_create(folder: Path, settings: Settings) -> tuple[Genesis, list[Sig
             write_genesis(folder, genesis)
     _check_settings(folder, genesis, settings)
     return genesis, keys
+
+
+def _check_unused(folder: Path) -> None:
+    """A node deletes and overwrites files under these names, so they must not be someone's own."""
+    for name in ("index", "lock", "signatures", "state"):
+        if (folder / name).exists():
+            raise StoreError(
+                f"{folder} holds no chain, but has a {name!r} that a new one would write over; "
+                "give --data-dir an empty folder"
+            )
 
 
 def _validator_keys(path: Path, count: int) -> list[SigningKeys]:

@@ -39,6 +39,16 @@ def test_a_damaged_folder_is_refused_by_name(tmp_path, name, content):
         make(tmp_path)
 
 
+@pytest.mark.parametrize("name", ["signatures/2024", "index/slots/1-2.run", "state/a", "lock"])
+def test_a_new_chain_writes_over_nobodys_files(tmp_path, name):
+    own = tmp_path / name
+    own.parent.mkdir(parents=True, exist_ok=True)
+    own.write_text("mine")
+    with pytest.raises(SionError, match="give --data-dir an empty folder"):
+        make(tmp_path)
+    assert own.read_text() == "mine"
+
+
 def test_a_file_is_no_data_folder(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(SionError, match="cannot keep a chain in"):
