@@ -21,9 +21,11 @@ from sion.node.engine import Engine
 from sion.node.sequencer import Busy
 from sion.ops.load import Request
 from sion.ops.workload import BUDGET, Shape, Workload
+from tests.ledger.model import Model
 
 SECONDS_MIN = 5
 REQUEST_BYTES = 1 << 20
+MODEL_REQUESTS = 12
 
 # A manual clock, so that payments signed minutes ahead are still valid.
 SETTINGS = Settings(manual_clock=True)
@@ -107,6 +109,26 @@ class Ledger:
 
     def liboqs_work(self) -> Work:
         return self.work(replace(SETTINGS, verifier="liboqs"))
+
+    def model_work(self) -> Work:
+        """The first few requests in the tests' plain Python model, which stores nothing."""
+        requests, models = self.requests[:MODEL_REQUESTS], []
+
+        def prepare():
+            models[:] = [Model(self.genesis)]
+            for envelopes in self.setup_requests:
+                models[0].execute(envelopes, 0)
+
+        def run():
+            return [each for envelopes, _ in requests for each in models[0].execute(envelopes, 0)]
+
+        def check(answers):
+            outcomes = [outcome for each in answers for outcome in each]
+            assert len(outcomes) == payments
+            assert all(outcome.code == 0 and outcome.claim_id for outcome in outcomes)
+
+        payments = sum(count for _, count in requests)
+        return Work(run, payments, check, prepare)
 
     def _check(self, engine: Engine, answers: list[bytes]) -> None:
         paid = fees = 0

@@ -1,7 +1,7 @@
 """Agents' payments from signed bytes to durable, certified state, on all cores."""
 
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 import uvloop
@@ -10,6 +10,7 @@ from bench.ledgers import Ledger
 from bench.peers import mldsa_peer, slhdsa_peer
 from bench.processes import sampling_memory
 from bench.timing import Work
+from sion._native import merkle, simd
 from sion.client import Client, KeyPolicy
 from sion.crypto import liboqs
 from sion.ops import load
@@ -45,7 +46,21 @@ def measure(compare, report, name, ledger, peer):
     return row
 
 
+@contextmanager
+def on_path(path):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SION_SIMD", path)
+        merkle.use_path()
+        yield
+    merkle.use_path()
+
+
 def note_others(report, name, ledger):
+    report.note(name, f"the plain Python model, {ledger.model_work().rate():,.0f} a second")
+    for path in ("avx2", "portable"):
+        if path != simd.choose() and path in simd.supported():
+            with on_path(path):
+                report.note(name, f"{path} path, {ledger.work().rate():,.0f} a second")
     if liboqs.is_installed():
         report.note(name, f"with liboqs verifying, {ledger.liboqs_work().rate():,.0f} a second")
 
