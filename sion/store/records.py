@@ -2,17 +2,18 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
 import lmdb
 
-from sion.store.files import StoreError, check_version, make_private_folder
+from sion.store.files import StoreError, check_version, make_private_folder, write_file
 
 MAP_BYTES_INITIAL = 16 << 20
 
 _FORMAT = "format"
+_LOCK_BYTES = 8192
 
 T = TypeVar("T")
 
@@ -55,6 +56,10 @@ class Records:
         self._reading = threading.RLock()
         self._writing = threading.RLock()
         make_private_folder(folder)
+        if not (folder / "lock.mdb").exists():
+            # LMDB would map a sparse file, and on a full disk die of SIGBUS at its first write.
+            with suppress(FileExistsError):
+                write_file(folder / "lock.mdb", bytes(_LOCK_BYTES), overwrite=False)
         with self._translated_errors():
             self._environment = lmdb.open(
                 str(folder),

@@ -72,3 +72,9 @@ def test_a_file_that_is_no_database_is_refused_and_left_untouched(tmp_path):
     with pytest.raises(StoreError, match="cannot use the database in"):
         Records(tmp_path, 1, [])
     assert (tmp_path / "data.mdb").read_bytes() == b"junk" * 4096
+
+
+def test_the_lock_file_has_its_disk_space_before_it_is_mapped(tmp_path):
+    with Records(tmp_path, 1, []):
+        lock = (tmp_path / "lock.mdb").stat()
+    assert lock.st_blocks * 512 >= lock.st_size > 0
