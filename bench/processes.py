@@ -10,11 +10,11 @@ from pathlib import Path
 
 def resident_mb(pid: int) -> float:
     """All its resident memory, mapped index files included, but for LMDB's mapped pages."""
-    total_kb = 0
-    for mapping in re.split(r"\n(?=[0-9a-f]+-[0-9a-f]+ )", Path(f"/proc/{pid}/smaps").read_text()):
-        if "data.mdb" not in mapping:
-            total_kb += int(re.search(r"^Rss: +(\d+)", mapping, re.MULTILINE)[1])
-    return total_kb * 1024 / 1e6
+    # The total is one atomic figure. A sum over smaps counts a growing mapping again and again.
+    total_kb = int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+    mappings = Path(f"/proc/{pid}/smaps").read_text()
+    lmdb_kb = dict(re.findall(r"(?m)^(\w+)-.*/data\.mdb\n(?:.*\n)*?Rss: +(\d+)", mappings))
+    return (total_kb - sum(map(int, lmdb_kb.values()))) * 1024 / 1e6
 
 
 def cpu_seconds(pid: int) -> float:
