@@ -68,7 +68,7 @@ def test_what_a_page_shows_runs(page, tmp_path):
             assert finished.returncode == 0, finished.stdout + finished.stderr
 
 
-@pytest.mark.parametrize(("page", "table"), [("ledger", refusals_table), ("node", routes_table)])
+@pytest.mark.parametrize(("page", "table"), [("refusals", refusals_table), ("node", routes_table)])
 def test_a_table_is_the_codes_own(page, table):
     assert table() + "\n" in (ROOT / "docs" / f"{page}.md").read_text(), f"put in:\n{table()}"
 

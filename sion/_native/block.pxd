@@ -8,6 +8,7 @@ from sion._native.envelope cimport Member, Verdict
 cdef struct Kept:
     const Member* member
     const uint8_t* atom  # its charter's, if it issues a receipt claim
+    size_t claim_end  # where the id of any other claim that it issues ends in `issued`
     size_t detail_at
     uint32_t detail_size
     uint32_t fee
@@ -26,7 +27,7 @@ cdef class BlockBuilder:
     cdef uint32_t* by_digest
     cdef size_t by_digest_mask
     cdef uint64_t secret
-    cdef Buffer details, answers, answer_ends, parties, scratch, claim_ids, receipts
+    cdef Buffer details, answers, answer_ends, parties, scratch, issued, claim_ids, receipts
 
     cdef readonly size_t transactions, claims, successes
     cdef readonly uint64_t horizon
@@ -38,9 +39,10 @@ cdef class BlockBuilder:
     # The position of a digest that this block has kept, or 0.
     cdef uint64_t position_of(self, const uint8_t* digest) noexcept nogil
     cdef Kept* keep(self, const Member* member, uint32_t fee) except NULL nogil
-    # These three are about the transaction last kept.
+    # These four are about the transaction last kept.
     cdef int set_verdict(self, Verdict verdict) except -1 nogil
     cdef int set_detail(self, int code, const uint8_t* detail, size_t size) except -1 nogil
+    cdef int set_claim(self, const uint8_t* claim) except -1 nogil
     cdef int name_account(self, const uint8_t* account) except -1 nogil
     cdef int reject(self, const Member* member, Verdict verdict) except -1 nogil
     cdef int repeat(self, const Member* member, uint64_t position) except -1 nogil

@@ -71,6 +71,7 @@ cdef class BlockBuilder:
         release(&self.answer_ends)
         release(&self.parties)
         release(&self.scratch)
+        release(&self.issued)
         release(&self.claim_ids)
         release(&self.receipts)
 
@@ -115,6 +116,11 @@ cdef class BlockBuilder:
         kept.code, kept.detail_at, kept.detail_size = code, self.details.size, size
         self.successes += code == 0
         return append(&self.details, detail, size)
+
+    cdef int set_claim(self, const uint8_t* claim) except -1 nogil:
+        append(&self.issued, claim, 32)
+        self.kept[self.transactions - 1].claim_end = self.issued.size
+        return 0
 
     cdef int name_account(self, const uint8_t* account) except -1 nogil:
         cdef uint8_t* record = extend(&self.parties, ACCOUNT_PREFIX + 8)
@@ -186,15 +192,19 @@ cdef class BlockBuilder:
                     self.stage_claim(self.kept + index)
                     ends[count] = self.scratch.size
                     count += 1
-            claim_at = self.claim_ids.size
-            self.hash_staged(claim_key, ends, count, &self.claim_ids)
+            claim_at = self.issued.size
+            self.hash_staged(claim_key, ends, count, &self.issued)
+            self.issued.size = claim_at  # the receipt claims' ids are only passing through
 
             self.scratch.size = 0
             for index in range(lanes):
                 kept = self.kept + start + index
                 if kept.atom != NULL:
-                    memcpy(self.details.data + kept.detail_at, self.claim_ids.data + claim_at, 32)
+                    memcpy(self.details.data + kept.detail_at, self.issued.data + claim_at, 32)
+                    append(&self.claim_ids, self.issued.data + claim_at, 32)
                     claim_at += 32
+                elif kept.claim_end:
+                    append(&self.claim_ids, self.issued.data + kept.claim_end - 32, 32)
                 append(&self.scratch, kept.member.digest, 32)
                 append_number(&self.scratch, kept.code, 2)
                 append_number(&self.scratch, kept.fee, 4)

@@ -74,8 +74,9 @@ cdef enum:
     CHARTER_ATOM = 128
     CHARTER_MAX_PER_PAYMENT = 160
     CHARTER_EXPIRES_AT = 184
-    CHARTER_RECEIPTS = 202
-    CHARTER_HAS_PAYEES = 204  # the sorted payees follow
+    CHARTER_EVIDENCE_ABOVE = 192
+    CHARTER_RECEIPTS = 210
+    CHARTER_HAS_PAYEES = 212  # the sorted payees follow
     LINEAGE_MAX = 9
 
     NARROWING = 66

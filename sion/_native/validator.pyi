@@ -1,22 +1,28 @@
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 from sion._native.block import BlockBuilder
 from sion._native.envelope import Envelope
 from sion._native.runs import RunSet
 from sion._native.state import State
 
+class _Rules(Protocol):
+    def apply(self, body: bytes, digest: bytes, policy: int) -> tuple[int, bytes, bytes, bytes]:
+        """Runs any operation but a transfer or a payment, once its fee is paid.
+
+        Returns the outcome's code and detail, the ids that its events are listed under, and the
+        id of any claim that it issued.
+        """
+
+    def check_evidence(self, payload: bytes) -> tuple[int, bytes]:
+        """The code and up to two figures for a payment above its charter's threshold."""
+
 class Validator:
-    """A rule in `rules` takes a body, its digest, the signer's policy and the Pulse.
-
-    It returns the outcome's code and detail, and the ids of the accounts that its events name.
-    """
-
     def __init__(
         self,
         state: State,
         *,
         codes: Mapping[str, int],
-        rules: Mapping[int, Callable[[bytes, bytes, int, int], tuple[int, bytes, bytes]]],
         treasury: bytes,
         faucet: bytes | None,
         account_key: bytes,
@@ -25,9 +31,19 @@ class Validator:
         receipt_terms: Mapping[int, bytes],
     ) -> None: ...
     def execute(
-        self, envelopes: Sequence[Envelope], height: int, pulse: int, executed: RunSet
+        self,
+        envelopes: Sequence[Envelope],
+        height: int,
+        pulse: int,
+        executed: RunSet,
+        rules: _Rules,
     ) -> BlockBuilder:
         """Runs envelopes whose signatures were checked. `executed` has every earlier digest.
 
         The caller seals the state afterwards. If this raises, the state is of no further use.
         """
+
+    def check_spending(
+        self, agent: bytes, sender: bytes, payee: bytes | None, amount: int
+    ) -> tuple[int, bytes]:
+        """For a rule: the code and detail that such a payment would get, evidence aside."""

@@ -51,7 +51,7 @@ cdef bint allows_payee(Entry* limits, int flag_at, const uint8_t* payee) noexcep
     cdef const uint8_t* flag = value_of(limits) + flag_at
     cdef size_t low = 0, high = (limits.length - flag_at - 1) // 32, middle
     cdef int order
-    while low < high:
+    while low < high and payee != NULL:
         middle = (low + high) // 2
         order = memcmp(flag + 1 + 32 * middle, payee, 32)
         if order == 0:
@@ -77,22 +77,22 @@ cdef inline uint64_t tokens_at(const uint8_t* allotment, uint64_t now) noexcept 
 cdef class Validator:
     cdef State state
     cdef layout.Codes codes
-    cdef dict rules
     cdef tuple hashing
     cdef uint8_t[32] account_key, treasury, faucet
     cdef bint has_faucet
 
     # Of the block under way.
+    cdef object rules
     cdef BlockBuilder block
     cdef RunSet executed
     cdef uint64_t now
     cdef Entry* treasury_account
 
     def __init__(
-        self, State state not None, *, codes, rules, bytes treasury, bytes faucet,
+        self, State state not None, *, codes, bytes treasury, bytes faucet,
         bytes account_key, bytes claim_key, bytes receipt_key, receipt_terms
     ):
-        self.state, self.codes, self.rules = state, codes, dict(rules)
+        self.state, self.codes = state, codes
         self.hashing = (claim_key, receipt_key, dict(receipt_terms))
         memcpy(self.account_key, exactly(account_key, 32), 32)
         memcpy(self.treasury, exactly(treasury, 32), 32)
@@ -100,7 +100,7 @@ cdef class Validator:
         if self.has_faucet:
             memcpy(self.faucet, exactly(faucet, 32), 32)
 
-    def execute(self, envelopes, uint64_t height, uint64_t pulse, RunSet executed not None):
+    def execute(self, envelopes, uint64_t height, uint64_t pulse, RunSet executed not None, rules):
         envelopes = tuple(envelopes)
         cdef size_t count = len(envelopes), members = 0, index
         cdef Parsed** parsed = <Parsed**>allocate(count, sizeof(Parsed*))
@@ -109,7 +109,7 @@ cdef class Validator:
                 parsed[index] = &(<Envelope?>envelopes[index]).parsed
                 members += parsed[index].count
             self.block = BlockBuilder(height, pulse, members, self.hashing)
-            self.executed, self.now = executed, pulse
+            self.executed, self.now, self.rules = executed, pulse, rules
             with nogil:
                 for index in range(count):
                     self.want_objects(parsed[index])
@@ -120,8 +120,22 @@ cdef class Validator:
             self.block.finish()
             return self.block
         finally:
-            self.block = self.executed = None
+            self.block = self.executed = self.rules = None
             free(parsed)
+
+    def check_spending(self, bytes agent, bytes sender, bytes payee, uint64_t amount):
+        cdef Verdict verdict
+        cdef uint8_t[16] figures
+        cdef const uint8_t* receiver = NULL
+        if payee is not None:
+            receiver = exactly(payee, 32)
+        self.check_charter(
+            self.find(layout.CHARTER, exactly(agent, 32)), exactly(sender, 32), receiver, amount,
+            &verdict,
+        )
+        store(figures, verdict.figures[0], 8)
+        store(figures + 8, verdict.figures[1], 8)
+        return verdict.code, figures[:8 * verdict.figure_count]
 
     # The state
 
@@ -259,7 +273,7 @@ cdef class Validator:
             self.transfer(member.payload, sender, &verdict)
             receiver = member.payload + layout.TRANSFER_TO
         elif member.body[layout.BODY_OPERATION] == layout.PAY:
-            self.pay(member.payload, sender, kept, &verdict)
+            self.pay(member, sender, kept, &verdict)
             receiver = member.payload + layout.PAY_PAYEE
         else:
             with gil:
@@ -277,11 +291,12 @@ cdef class Validator:
         return 0 if entry.length else self.state.assign(entry, keys, size)
 
     cdef int apply_rule(self, const Member* member) except -1:
-        cdef bytes detail, accounts
-        rule = self.rules[member.body[layout.BODY_OPERATION]]
-        code, detail, accounts = rule(
-            member.body[:member.body_size], member.digest[:32], member.policy, self.now
+        cdef bytes detail, accounts, claim
+        code, detail, accounts, claim = self.rules.apply(
+            member.body[:member.body_size], member.digest[:32], member.policy
         )
+        if claim:
+            self.block.set_claim(exactly(claim, 32))
         cdef Py_ssize_t index
         for index in range(len(accounts) // 32):
             self.block.name_account(<const uint8_t*>accounts + 32 * index)
@@ -318,22 +333,46 @@ cdef class Validator:
     # Payments
 
     cdef int pay(
-        self, const uint8_t* payload, Entry* sender, Kept* kept, Verdict* out
+        self, const Member* member, Entry* sender, Kept* kept, Verdict* out
     ) except -1 nogil:
-        cdef const uint8_t* agent = payload + layout.PAY_AGENT
-        cdef const uint8_t* payee = payload + layout.PAY_PAYEE
-        cdef uint64_t amount = load(payload + layout.PAY_AMOUNT, 8)
+        cdef const uint8_t* agent = member.payload + layout.PAY_AGENT
+        cdef const uint8_t* payee = member.payload + layout.PAY_PAYEE
+        cdef uint64_t amount = load(member.payload + layout.PAY_AMOUNT, 8)
         cdef Entry* charter = self.find(layout.CHARTER, agent)
+        if self.check_charter(charter, id_of(sender), payee, amount, out):
+            return 0
+        if amount > load(value_of(charter) + layout.CHARTER_EVIDENCE_ABOVE, 8):
+            with gil:
+                if self.check_evidence(member, out):
+                    return 0
+
+        cdef Entry* entry = self.find(layout.ALLOTMENT, agent)
+        cdef uint8_t* allotment = value_of(entry)
+        cdef uint64_t remaining = load(allotment + layout.ALLOTMENT_REMAINING, 8)
+        self.state.touch(entry)
+        store(allotment + layout.ALLOTMENT_TOKENS, tokens_at(allotment, self.now) - amount, 8)
+        store(allotment + layout.ALLOTMENT_REMAINING, remaining - amount, 8)
+        store(allotment + layout.ALLOTMENT_REFILLED_AT, self.now, 8)
+        self.credit(self.find(layout.ACCOUNT, payee), amount)
+        if value_of(charter)[layout.CHARTER_RECEIPTS]:
+            kept.atom = value_of(charter) + layout.CHARTER_ATOM
+        return 0
+
+    cdef int check_charter(
+        self, Entry* charter, const uint8_t* sender, const uint8_t* payee, uint64_t amount,
+        Verdict* out
+    ) except -1 nogil:
+        """Every check but the evidence. No payee means that anyone may get the money."""
         if not charter.length:
-            return say(out, refuse_1(self.codes.unknown_agent, figure_of(agent)))
-        if not same(value_of(charter) + layout.CHARTER_ACCOUNT, id_of(sender)):
-            return say(out, refuse_1(self.codes.not_the_agent, figure_of(agent)))
+            return say(out, refuse_1(self.codes.unknown_agent, figure_of(id_of(charter))))
+        if not same(value_of(charter) + layout.CHARTER_ACCOUNT, sender):
+            return say(out, refuse_1(self.codes.not_the_agent, figure_of(id_of(charter))))
 
         cdef Entry* lineage[layout.LINEAGE_MAX]
         cdef int generations = self.allotments_up_from(charter, lineage), index
         if say(out, self.check_standing(lineage, generations)):
-            return 0
-        cdef uint8_t* allotment = value_of(lineage[0])
+            return out.code
+        cdef const uint8_t* allotment = value_of(lineage[0])
         cdef uint64_t remaining = load(allotment + layout.ALLOTMENT_REMAINING, 8)
         if amount > remaining:
             return say(out, refuse_2(self.codes.budget_exceeded, amount, remaining))
@@ -341,25 +380,26 @@ cdef class Validator:
             charter, layout.CHARTER_EXPIRES_AT, layout.CHARTER_HAS_PAYEES,
             layout.CHARTER_MAX_PER_PAYMENT, payee, amount,
         )):
-            return 0
+            return out.code
         for index in range(generations):
             if value_of(lineage[index])[layout.ALLOTMENT_NARROWED] and say(out, self.check_limits(
                 self.find(layout.NARROWING, id_of(lineage[index])), layout.NARROWING_EXPIRES_AT,
                 layout.NARROWING_HAS_PAYEES, layout.NARROWING_MAX_PER_PAYMENT, payee, amount,
             )):
-                return 0
+                return out.code
         cdef uint64_t tokens = tokens_at(allotment, self.now)
         if amount > tokens:
             return say(out, refuse_2(self.codes.bucket_too_low, amount, tokens))
-
-        self.state.touch(lineage[0])
-        store(allotment + layout.ALLOTMENT_REMAINING, remaining - amount, 8)
-        store(allotment + layout.ALLOTMENT_TOKENS, tokens - amount, 8)
-        store(allotment + layout.ALLOTMENT_REFILLED_AT, self.now, 8)
-        self.credit(self.find(layout.ACCOUNT, payee), amount)
-        if value_of(charter)[layout.CHARTER_RECEIPTS]:
-            kept.atom = value_of(charter) + layout.CHARTER_ATOM
         return say(out, refuse(0))
+
+    cdef int check_evidence(self, const Member* member, Verdict* out) except -1:
+        cdef bytes detail
+        code, detail = self.rules.check_evidence(member.payload[:member.payload_size])
+        out[0] = refuse(code)
+        while out.figure_count < min(len(detail) // 8, 2):
+            out.figures[out.figure_count] = load(<const uint8_t*>detail + 8 * out.figure_count, 8)
+            out.figure_count += 1
+        return out.code
 
     cdef int allotments_up_from(self, Entry* charter, Entry** lineage) except -1 nogil:
         cdef const uint8_t* parent

@@ -17,16 +17,18 @@ from sion.crypto import merkle
 from sion.crypto.hashing import NO_DIGEST, Domain
 from sion.crypto.keys import ACCOUNT, KeyPolicy
 from sion.errors import SionError
+from sion.ledger.catalog import OPERATIONS
 from sion.ledger.claims import CLAIM, receipt_terms
 from sion.ledger.genesis import Genesis
 from sion.ledger.headers import HEADER_BYTES, Header
+from sion.ledger.history import unsigned_entries
 from sion.ledger.objects import TREASURY
-from sion.ledger.operations import OPERATIONS
 from sion.ledger.outcomes import RECEIPT, Outcome
 from sion.ledger.refusals import Refusal
-from sion.ledger.rules import rule_table
+from sion.ledger.rules import Rules
+from sion.ledger.schedule import EXPIRIES, ROUNDS, ProcessDue, Queue
 from sion.ledger.storage import Checkpoint, Snapshot, Storage
-from sion.ledger.transactions import PROTOCOL_VERSION, ChainDomains
+from sion.ledger.transactions import PROTOCOL_VERSION, ChainDomains, Transaction
 from sion.store.files import StoreError
 from sion.store.log import FIRST_RECORD, FRAME_BYTES
 
@@ -56,6 +58,8 @@ class Block:
     header: Header | None
     built: BlockBuilder
     snapshot: Snapshot | None
+    processed_due: bool = False
+    """Whether its first transaction is the ledger's own."""
 
 
 class Chain:
@@ -67,6 +71,8 @@ class Chain:
 
     head: Header
     """The newest executed header, which may not be durable yet."""
+    next_round: int | None
+    """The Pulse at which a storage round next begins. A node seals a block then."""
     _log_end: int
 
     def __init__(self, folder: Path, genesis: Genesis, limits: Limits | None = None) -> None:
@@ -103,18 +109,28 @@ class Chain:
             self._storage.close()
 
     def execute(
-        self, envelopes: Sequence[Envelope], time_ms: int, *, even_if_empty: bool = False
+        self,
+        envelopes: Sequence[Envelope],
+        time_ms: int,
+        *,
+        even_if_empty: bool = False,
+        entropy: bytes = b"",
     ) -> Block:
-        """Runs admitted envelopes as the next block. Nothing is durable before `commit`."""
+        """Runs admitted envelopes as the next block. Nothing is durable before `commit`.
+
+        `entropy` goes into the beacon. Without it, a storage provider could foresee its challenges.
+        """
         self._wait_for_room()
         time_ms = max(time_ms, self.head.time_ms)
         with self._exclusive():
-            built = self._run(envelopes, time_ms)
+            beacon = _BEACON.digest(self.head.digest + entropy)
+            due = self._due_work(self.genesis.pulse_at(time_ms), beacon)
+            built = self._run([*due, *envelopes], time_ms)
             if not (built.transactions or even_if_empty):
                 self._state.seal()  # forgets the absent keys that were looked up
                 return Block(None, built, None)
-            self._seal(built, time_ms)
-            return Block(self.head, built, self._snapshot_if_due())
+            self._seal(built, time_ms, beacon)
+            return Block(self.head, built, self._snapshot_if_due(), processed_due=bool(due))
 
     def commit(self, block: Block) -> list[bytes]:
         """Makes a block durable. Returns each envelope's outcomes, as MessagePack."""
@@ -125,7 +141,7 @@ class Chain:
         outcomes = block.built.outcomes
         for index in block.built.repeating:
             outcomes[index] = self._with_first_outcomes(outcomes[index])
-        return outcomes
+        return outcomes[block.processed_due :]
 
     @contextmanager
     def reading(self) -> Iterator[tuple[State, Header]]:
@@ -147,12 +163,23 @@ class Chain:
 
     # Blocks
 
+    def _due_work(self, pulse: int, beacon: bytes) -> list[Envelope]:
+        if all(due is None or due > pulse for due in (self._next_due(EXPIRIES), self.next_round)):
+            return []
+        transaction = Transaction(TREASURY, ProcessDue(beacon), pulse, 0, nonce=bytes(16))
+        return [self.decoder.restore(unsigned_entries(transaction), 1)]
+
+    def _next_due(self, queue: Queue) -> int | None:
+        waiting = queue.waiting(self._state.get, self._state.next_key)
+        return next((pulse for pulse, _ in waiting), None)
+
     def _run(self, envelopes: Sequence[Envelope], time_ms: int) -> BlockBuilder:
         pulse = self.genesis.pulse_at(time_ms)
         executed = self._storage.digests.runs
-        return self._validator.execute(envelopes, self.head.height + 1, pulse, executed)
+        rules = Rules(self._state, self._validator, pulse)
+        return self._validator.execute(envelopes, self.head.height + 1, pulse, executed, rules)
 
-    def _seal(self, built: BlockBuilder, time_ms: int) -> None:
+    def _seal(self, built: BlockBuilder, time_ms: int, beacon: bytes) -> None:
         height = self.head.height + 1
         state_root = self._seal_state(height, money_created=0)
         self._storage.digests.add(built.digest_records, built.horizon)
@@ -164,7 +191,7 @@ class Chain:
             pulse=self.genesis.pulse_at(time_ms),
             transactions=built.transactions,
             claims=built.claims,
-            beacon=_BEACON.digest(self.head.digest + built.receipts_root),
+            beacon=beacon,
             state_root=state_root,
             claims_root=built.claims_root,
             receipts_root=built.receipts_root,
@@ -202,6 +229,7 @@ class Chain:
             )
         self._storage.slots.add(new_slots)
         self._state.slots = self._storage.slots.runs
+        self.next_round = self._next_due(ROUNDS)
         return root
 
     def _advance(self, header: Header, entries: bytes) -> None:
@@ -262,6 +290,7 @@ class Chain:
         if checkpoint:
             self.head = checkpoint.header
             self._open_state(checkpoint.state_size, self.head.state_root)
+            self.next_round = self._next_due(ROUNDS)
         else:
             self._open_state(0, NO_DIGEST)
             self._seal_genesis()
@@ -273,7 +302,7 @@ class Chain:
             header = Header.decode(record[:HEADER_BYTES])
             if header.height:
                 envelope = self.decoder.restore(record[HEADER_BYTES:], header.transactions)
-                self._seal(self._run([envelope], header.time_ms), header.time_ms)
+                self._seal(self._run([envelope], header.time_ms), header.time_ms, header.beacon)
             if self.head != header:
                 raise StoreError(
                     f"block {header.height} in {storage.log.path} does not give its own header "
@@ -289,7 +318,6 @@ class Chain:
         self._validator = Validator(
             self._state,
             codes=_CODES,
-            rules=rule_table(self._state),
             treasury=TREASURY,
             faucet=self.genesis.faucet,
             account_key=ACCOUNT.key,

@@ -1,17 +1,19 @@
-"""What successful transactions did.
+"""What successful transactions did to accounts and charters. Other subjects define their own.
 
 A transfer's or a payment's event is derived from its transaction. Any other operation's events
 are the detail of its outcome, so its receipt proves them.
 """
 
-from typing import TYPE_CHECKING, Union
-
-import msgspec
 from msgspec import Struct
 
+from sion.crypto.hashing import Domain
 from sion.ledger.fields import Amount, Id
-from sion.ledger.operations import Pay, Transfer
-from sion.ledger.transactions import Transaction
+
+# A topic is listed like an account, so that its readers need not wade through payments.
+TRUST_TOPIC = Domain("topic").digest(b"trust")
+"""What changes an agent's record, or what is on offer."""
+DEALS_TOPIC = Domain("topic").digest(b"deals")
+"""New storage deals."""
 
 
 class Event(Struct, frozen=True, array_like=True):
@@ -22,6 +24,13 @@ class Event(Struct, frozen=True, array_like=True):
     def accounts(self) -> tuple[bytes, ...]:
         """The accounts whose history lists this event."""
         return ()
+
+    def topic(self) -> bytes | None:
+        return None
+
+    def listed_under(self) -> tuple[bytes, ...]:
+        topic = self.topic()
+        return (*self.accounts(), topic) if topic else self.accounts()
 
 
 class Transferred(Event, frozen=True, tag="transfer"):
@@ -68,11 +77,19 @@ class AgentEvent(Event, frozen=True):
 class Registered(AgentEvent, frozen=True, tag="agent.registered"):
     funding: Amount
     bond: Amount
+    has_card: bool
+
+    def topic(self) -> bytes | None:
+        return TRUST_TOPIC if self.has_card else None
 
 
 class Spawned(AgentEvent, frozen=True, tag="agent.spawned"):
     parent: Id
     budget: Amount
+    has_card: bool
+
+    def topic(self) -> bytes | None:
+        return TRUST_TOPIC if self.has_card else None
 
 
 class Suspended(AgentEvent, frozen=True, tag="agent.suspended"):
@@ -84,7 +101,8 @@ class Resumed(AgentEvent, frozen=True, tag="agent.resumed"):
 
 
 class Revoked(AgentEvent, frozen=True, tag="agent.revoked"):
-    pass
+    def topic(self) -> bytes | None:
+        return TRUST_TOPIC
 
 
 class Narrowed(AgentEvent, frozen=True, tag="agent.narrowed"):
@@ -92,7 +110,8 @@ class Narrowed(AgentEvent, frozen=True, tag="agent.narrowed"):
 
 
 class CardChanged(AgentEvent, frozen=True, tag="agent.card"):
-    pass
+    def topic(self) -> bytes | None:
+        return TRUST_TOPIC
 
 
 class Reclaimed(AgentEvent, frozen=True, tag="agent.reclaimed"):
@@ -104,38 +123,3 @@ class Reclaimed(AgentEvent, frozen=True, tag="agent.reclaimed"):
 
     def accounts(self) -> tuple[bytes, ...]:
         return self.account, self.by, self.to
-
-
-def _tagged(kind: type[Event]) -> list[type[Event]]:
-    below = [each for subclass in kind.__subclasses__() for each in _tagged(subclass)]
-    return [kind, *below] if kind.__struct_config__.tag else below
-
-
-if TYPE_CHECKING:
-    AnyEvent = Event
-else:
-    AnyEvent = Union[*_tagged(Event)]
-
-_DECODER = msgspec.msgpack.Decoder(list[AnyEvent])
-
-
-def encode_events(events: list[Event]) -> bytes:
-    return msgspec.msgpack.encode(events)
-
-
-def decode_events(encoded: bytes) -> list[Event]:
-    try:
-        return _DECODER.decode(encoded)
-    except msgspec.DecodeError as error:
-        raise ValueError(str(error)) from None
-
-
-def events_of(transaction: Transaction, detail: bytes) -> list[Event]:
-    """The events of a transaction that succeeded with this detail."""
-    match transaction.operation:
-        case Transfer(to, amount):
-            return [Transferred(transaction.sender, to, amount)]
-        case Pay(agent, payee, amount, purpose, evidence):
-            claim = detail or None
-            return [Paid(agent, transaction.sender, payee, amount, purpose, evidence, claim)]
-    return decode_events(detail)

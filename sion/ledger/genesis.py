@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from sion.crypto.hashing import Domain
 from sion.crypto.keys import KeyPolicy, PublicKeys
+from sion.ledger.bonds import GENESIS_PREMISES
 from sion.ledger.fields import Amount, Id, decode_canonical
 from sion.ledger.money import AMOUNT_MAX
 from sion.ledger.objects import Account, Kind
@@ -82,6 +83,8 @@ class Genesis(Struct, frozen=True, array_like=True):
         return max(0, time_ms - self.time_ms) // self.pulse_ms
 
     def objects(self) -> Iterator[tuple[bytes, bytes]]:
+        for premise in GENESIS_PREMISES:
+            yield premise.kind.key(premise.id), premise.encode()
         for account in self.accounts:
             digest = PublicKeys(account.keys).digest
             yield Kind.KEYS.key(digest), account.keys

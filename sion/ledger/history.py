@@ -14,6 +14,7 @@ from sion._native.block import ACCOUNT_PREFIX_BYTES
 from sion._native.merkle import hash_each
 from sion.crypto import merkle
 from sion.crypto.keys import KeyPolicy
+from sion.ledger.claims import ClaimIssued, IssueClaim
 from sion.ledger.events import Event
 from sion.ledger.headers import HEADER_BYTES, Header
 from sion.ledger.operations import Pay
@@ -45,8 +46,18 @@ class Entry:
 
     @property
     def claim_id(self) -> bytes | None:
-        issued = self.body[0] == Pay.code and self.outcome.code == SUCCESS
-        return self.outcome.detail or None if issued else None
+        if self.outcome.code != SUCCESS or self.body[0] not in (Pay.code, IssueClaim.code):
+            return None
+        if self.body[0] == Pay.code:
+            return self.outcome.detail or None
+        return next(each.claim for each in self.result.events if isinstance(each, ClaimIssued))
+
+
+def unsigned_entries(transaction: Transaction) -> bytes:
+    """A block's entries for one transaction of the ledger's own, which pays no fee."""
+    body = transaction.encode()
+    entry = _ENTRY.pack(SUCCESS, KeyPolicy.LATTICE, 0, len(body)) + body
+    return struct.pack("<II", 8, 8 + len(entry)) + entry
 
 
 @dataclass(frozen=True)
@@ -160,7 +171,7 @@ class History:
                 events += [
                     (event, entry.outcome)
                     for event in entry.result.events
-                    if account is None or account in event.accounts()
+                    if account is None or account in event.listed_under()
                 ]
         return EventPage(events, max(start, end), more=False)
 

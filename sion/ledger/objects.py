@@ -5,12 +5,15 @@ allotments and narrowings in place, at the offsets in _native/layout.pxd.
 """
 
 import struct
+from collections.abc import Callable
 from enum import IntEnum
-from typing import Self
+from typing import ClassVar, Self
 
+import msgspec
 from msgspec import Struct
 
 from sion.crypto.hashing import NO_DIGEST, Domain
+from sion.ledger.assurance.policies import Policy
 from sion.ledger.fields import Amount, Id, Payees, Pulse
 from sion.ledger.operations import Caveats
 
@@ -29,13 +32,48 @@ class Kind(IntEnum):
     ACCOUNT = 1
     ALLOTMENT = 2
     BOND = 3
+    CHALLENGE = 4
+    TASK = 5
+    DEAL = 6
     KEYS = 64
     CHARTER = 65
     NARROWING = 66
     CARD = 67
+    EVIDENCE_POLICY = 68
+    PREMISE = 69
+    CLAIM = 70
+    CLAIM_BODY = 71
+    INDEX = 72
+    RESERVATION = 73
+    LOG = 74
+    # These are the ledger's own bookkeeping: see rules/context.py and schedule.py.
+    SERIAL = 128
+    DEPENDENT = 129
+    RELIANCE = 130
+    CURSOR = 131
+    EXPIRY = 132
+    ROUND = 133
 
     def key(self, identifier: bytes) -> bytes:
         return bytes([self]) + identifier
+
+
+class Record(Struct, frozen=True, array_like=True):
+    """An object. By default its bytes are its money, if its kind holds any, and MessagePack."""
+
+    kind: ClassVar[Kind]
+
+    @property
+    def money(self) -> int:
+        return 0
+
+    def encode(self) -> bytes:
+        money = self.money.to_bytes(8, "little") if self.kind < Kind.KEYS else b""
+        return money + msgspec.msgpack.encode(self)
+
+    @classmethod
+    def decode(cls, value: bytes) -> Self:
+        return msgspec.msgpack.decode(value[8:] if cls.kind < Kind.KEYS else value, type=cls)
 
 
 def _optional_id(identifier: bytes) -> bytes | None:
@@ -57,7 +95,8 @@ def _split_ids(data: bytes) -> tuple[bytes, ...]:
 _ACCOUNT = struct.Struct("<Q32s32s32sI")
 
 
-class Account(Struct, frozen=True):
+class Account(Record, frozen=True):
+    kind = Kind.ACCOUNT
     balance: Amount = 0
     keys: Id | None = None
     """The digest of its keys once rotated. Until then that digest is the account's id."""
@@ -81,11 +120,11 @@ class Account(Struct, frozen=True):
         )
 
 
-_CHARTER = struct.Struct("<32s32s32s32s32sQQQQQB????")
+_CHARTER = struct.Struct("<32s32s32s32s32sQQQQQQB????")
 
 
 class Charter(Struct, frozen=True):
-    """What never changes about an agent."""
+    """What never changes about an agent. Any evidence policy is an object of its own."""
 
     account: Id
     principal: Id
@@ -103,18 +142,30 @@ class Charter(Struct, frozen=True):
         return _CHARTER.pack(
             *(self.account, self.principal, self.backer, self.parent or NO_DIGEST, self.atom),
             *(caveats.max_per_payment, caveats.burst, caveats.rate, caveats.expires_at),
-            *(self.funding, self.depth, self.keyless),
+            *(_pack_number(caveats.evidence_above), self.funding, self.depth, self.keyless),
             *(caveats.receipts, caveats.may_delegate, caveats.payees is not None),
         ) + b"".join(caveats.payees or ())
 
     @classmethod
-    def decode(cls, value: bytes) -> Self:
+    def decode(cls, value: bytes, read_policy: Callable[[], bytes]) -> Self:
         fields = _CHARTER.unpack_from(value)
         account, principal, backer, parent, atom = fields[:5]
         max_per_payment, burst, rate, expires_at = fields[5:9]
-        funding, depth, keyless, receipts, may_delegate, has_payees = fields[9:]
+        threshold = _optional_number(fields[9])
+        funding, depth, keyless, receipts, may_delegate, has_payees = fields[10:]
         payees = _split_ids(value[_CHARTER.size :]) if has_payees else None
-        caveats = Caveats(max_per_payment, burst, rate, expires_at, payees, receipts, may_delegate)
+        policy = None if threshold is None else msgspec.msgpack.decode(read_policy(), type=Policy)
+        caveats = Caveats(
+            max_per_payment,
+            burst,
+            rate,
+            expires_at,
+            payees,
+            receipts,
+            may_delegate,
+            threshold,
+            policy,
+        )
         parent = _optional_id(parent)
         return cls(account, principal, backer, parent, atom, funding, depth, keyless, caveats)
 
@@ -122,9 +173,10 @@ class Charter(Struct, frozen=True):
 _ALLOTMENT = struct.Struct("<QQQQQQ32s??")
 
 
-class Allotment(Struct, frozen=True):
+class Allotment(Record, frozen=True):
     """What changes about an agent: its budget, its bucket and its status."""
 
+    kind = Kind.ALLOTMENT
     remaining: Amount
     tokens: Amount
     burst: Amount
@@ -178,22 +230,3 @@ class Narrowing(Struct, frozen=True):
         return cls(
             payees, _optional_number(max_per_payment), _optional_number(expires_at), no_spawn
         )
-
-
-_BOND = struct.Struct("<Q32s")
-
-
-class Bond(Struct, frozen=True):
-    """Money staked on an atom, stored under the atom's id."""
-
-    amount: Amount
-    owner: Id
-    label: str
-
-    def encode(self) -> bytes:
-        return _BOND.pack(self.amount, self.owner) + self.label.encode()
-
-    @classmethod
-    def decode(cls, value: bytes) -> Self:
-        amount, owner = _BOND.unpack_from(value)
-        return cls(amount, owner, value[_BOND.size :].decode())

@@ -1,35 +1,33 @@
-"""What a transaction can ask for.
+"""What a transaction can ask of accounts and charters. Other subjects define their own.
 
 `Transfer` and `Pay` are packed by hand, because the native validator reads them. The others
 are canonical MessagePack arrays.
 """
 
 import struct
-from itertools import pairwise
 from typing import Annotated, ClassVar, Self
 
 import msgspec
 from msgspec import Meta, Struct
 
 from sion.crypto.keys import PublicKeys
-from sion.errors import SionError
+from sion.ledger.assurance.policies import Policy
 from sion.ledger.fields import (
     CARD_BYTES_MAX,
     PAYEES_MAX,
     Amount,
     Id,
+    InvalidOperation,
     Payees,
     Pulse,
+    check_amount,
+    check_set,
+    check_text,
     decode_canonical,
 )
-from sion.ledger.money import AMOUNT_MAX, format_usd
 
 PURPOSE_BYTES_MAX = 512
 CHILDREN_MAX = 256
-
-
-class InvalidOperation(SionError, ValueError):
-    pass
 
 
 class Operation(Struct, frozen=True, array_like=True):
@@ -44,30 +42,10 @@ class Operation(Struct, frozen=True, array_like=True):
         return decode_canonical(payload, cls)
 
 
-def _check_text(what: str, text: str, bytes_max: int) -> None:
-    try:
-        size = len(text.encode())
-    except UnicodeError:
-        raise InvalidOperation(f"the {what} is not valid Unicode; write it in UTF-8") from None
-    if size > bytes_max:
-        raise InvalidOperation(f"the {what} is {size} bytes; shorten it to {bytes_max}")
-
-
 def _check_payment(payee: bytes, amount: int) -> None:
     if len(payee) != 32:
         raise ValueError("an account id is 32 bytes")
-    if not 0 < amount <= AMOUNT_MAX:
-        raise InvalidOperation(
-            f"an amount must be above zero and at most {format_usd(AMOUNT_MAX)} USD"
-        )
-
-
-def _check_payees(payees: tuple[bytes, ...] | None) -> None:
-    if payees and len(payees) > PAYEES_MAX:
-        raise InvalidOperation(f"a list holds at most {PAYEES_MAX} payees, not {len(payees)}")
-    # Sorted, so that the validator can search the list as it is stored.
-    if payees and any(left >= right for left, right in pairwise(payees)):
-        raise InvalidOperation("payees must be sorted and distinct: tuple(sorted(set(payees)))")
+    check_amount(amount)
 
 
 class Transfer(Operation, frozen=True):
@@ -105,7 +83,7 @@ class Pay(Operation, frozen=True):
 
     def __post_init__(self) -> None:
         _check_payment(self.payee, self.amount)
-        _check_text("purpose", self.purpose, PURPOSE_BYTES_MAX)
+        check_text("purpose", self.purpose, PURPOSE_BYTES_MAX)
         if len(self.agent) != 32 or (self.evidence is not None and len(self.evidence) != 32):
             raise ValueError("an id is 32 bytes")
 
@@ -144,9 +122,16 @@ class Caveats(Struct, frozen=True, array_like=True):
     payees: Payees | None = None
     receipts: bool = True
     may_delegate: bool = True
+    evidence_above: Amount | None = None
+    """A larger payment must name a claim about its payee that passes `evidence_policy`."""
+    evidence_policy: Policy | None = None
 
     def __post_init__(self) -> None:
-        _check_payees(self.payees)
+        if (self.evidence_above is None) != (self.evidence_policy is None):
+            raise InvalidOperation("an evidence threshold and its policy go together")
+        if self.evidence_policy and not self.evidence_policy.adjudicators:
+            raise InvalidOperation("an evidence policy must list the adjudicators that it accepts")
+        check_set("payees", self.payees or (), PAYEES_MAX)
 
 
 class Register(Operation, frozen=True):
@@ -160,7 +145,7 @@ class Register(Operation, frozen=True):
     card: str = ""
 
     def __post_init__(self) -> None:
-        _check_text("card", self.card, CARD_BYTES_MAX)
+        check_text("card", self.card, CARD_BYTES_MAX)
 
 
 class Child(Struct, frozen=True, array_like=True):
@@ -173,7 +158,7 @@ class Child(Struct, frozen=True, array_like=True):
     card: str = ""
 
     def __post_init__(self) -> None:
-        _check_text("card", self.card, CARD_BYTES_MAX)
+        check_text("card", self.card, CARD_BYTES_MAX)
 
 
 class Spawn(Operation, frozen=True):
@@ -209,7 +194,7 @@ class Narrow(Operation, frozen=True):
     lift: bool = False
 
     def __post_init__(self) -> None:
-        _check_payees(self.payees)
+        check_set("payees", self.payees or (), PAYEES_MAX)
 
 
 class Reclaim(Operation, frozen=True):
@@ -223,7 +208,4 @@ class SetCard(Operation, frozen=True):
     card: str
 
     def __post_init__(self) -> None:
-        _check_text("card", self.card, CARD_BYTES_MAX)
-
-
-OPERATIONS: dict[int, type[Operation]] = {kind.code: kind for kind in Operation.__subclasses__()}
+        check_text("card", self.card, CARD_BYTES_MAX)

@@ -6,7 +6,9 @@ from typing import Literal
 from msgspec import Struct
 
 from sion.crypto.hashing import Domain
-from sion.ledger.events import Event, events_of
+from sion.ledger.catalog import decode_events
+from sion.ledger.events import Event, Paid, Transferred
+from sion.ledger.operations import Pay, Transfer
 from sion.ledger.refusals import FIRST_FAILURE, Refusal
 from sion.ledger.transactions import Transaction
 
@@ -80,3 +82,14 @@ class Result(Struct, frozen=True):
     @property
     def events(self) -> list[Event]:
         return events_of(self.transaction, self.outcome.detail) if self.ok else []
+
+
+def events_of(transaction: Transaction, detail: bytes) -> list[Event]:
+    """The events of a transaction that succeeded with this detail."""
+    match transaction.operation:
+        case Transfer(to, amount):
+            return [Transferred(transaction.sender, to, amount)]
+        case Pay(agent, payee, amount, purpose, evidence):
+            claim = detail or None
+            return [Paid(agent, transaction.sender, payee, amount, purpose, evidence, claim)]
+    return decode_events(detail)

@@ -10,7 +10,8 @@ from msgspec import Struct, field
 from sion.crypto import merkle
 from sion.crypto.hashing import Domain
 from sion.crypto.keys import KeyPolicy, PublicKeys, SigningKeys
-from sion.ledger.operations import OPERATIONS, Operation, Revoke, Suspend
+from sion.ledger.catalog import OPERATIONS
+from sion.ledger.operations import Operation, Revoke, Suspend
 
 PROTOCOL_VERSION = 1
 BATCH_MAX = 256

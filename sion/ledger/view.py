@@ -1,19 +1,23 @@
 """Typed reads of the state, the same over a node's store and over a light client's proofs."""
 
 from collections.abc import Callable, Iterator
-from typing import Literal
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 
 from sion.crypto.hashing import Domain
 from sion.crypto.keys import PublicKeys
+from sion.ledger.bonds import BOND_CLASSES, Assumption, Bond, Premise, bond_atom
+from sion.ledger.claims import Claim, ClaimInfo, ClaimState
 from sion.ledger.fields import Amount, Id
-from sion.ledger.objects import Account, Allotment, Bond, Charter, Kind, Narrowing
+from sion.ledger.objects import Account, Allotment, Charter, Kind, Narrowing, Record
 
 DEPTH_MAX = 8
 
 _AGENT = Domain("agent")
 _KEYLESS_ACCOUNT = Domain("keyless account")
+
+R = TypeVar("R", bound=Record)
 
 Standing = Literal["active", "suspended", "revoked", "expired"]
 
@@ -100,6 +104,10 @@ class View:
     def __init__(self, get: Callable[[bytes], bytes]) -> None:
         self.get = get
 
+    def load(self, record: type[R], identifier: bytes) -> R | None:
+        value = self.get(record.kind.key(identifier))
+        return record.decode(value) if value else None
+
     def account(self, account: bytes) -> Account:
         return Account.decode(self.get(Kind.ACCOUNT.key(account)))
 
@@ -116,7 +124,7 @@ class View:
         value = self.get(Kind.CHARTER.key(agent))
         if not value:
             return None
-        charter = Charter.decode(value)
+        charter = Charter.decode(value, lambda: self.get(Kind.EVIDENCE_POLICY.key(agent)))
         allotment = Allotment.decode(self.get(Kind.ALLOTMENT.key(agent)))
         narrowing = None
         if allotment.narrowed:
@@ -127,9 +135,26 @@ class View:
     def card(self, agent: bytes) -> str:
         return self.get(Kind.CARD.key(agent)).decode()
 
-    def bond(self, atom: bytes) -> Bond | None:
-        value = self.get(Kind.BOND.key(atom))
-        return Bond.decode(value) if value else None
+    def bond_of(self, owner: bytes, label: str) -> Bond | None:
+        """An owner's label names one bond, whatever its class."""
+        bonds = (self.load(Bond, bond_atom(owner, label, each)) for each in BOND_CLASSES)
+        return next(filter(None, bonds), None)
+
+    def atom(self, atom: bytes) -> Assumption | None:
+        if bond := self.load(Bond, atom):
+            label = f"bond:{bond.owner.hex()}:{bond.label}"
+            return Assumption(atom, bond.atom_class, label, bond.unslashed, bond)
+        if premise := self.load(Premise, atom):
+            cost = premise.attack_cost or 0
+            return Assumption(atom, premise.atom_class, premise.label, cost, None)
+        return None
+
+    def claim(self, claim: bytes, now: int) -> ClaimInfo | None:
+        state = self.load(ClaimState, claim)
+        if state is None:
+            return None
+        body = Claim.decode(state.issuer, self.get(Kind.CLAIM_BODY.key(claim)))
+        return ClaimInfo(claim, body, state, state.status(now))
 
 
 class AccountInfo(Struct, frozen=True):
@@ -166,6 +191,6 @@ def agent_info(view: View, identifier: bytes) -> AgentInfo | None:
     agent = view.agent(identifier)
     if agent is None:
         return None
-    bond = view.bond(agent.charter.atom)
+    bond = view.load(Bond, agent.charter.atom)
     balance = view.account(agent.charter.account).balance
-    return AgentInfo(agent, view.card(identifier), balance, bond.amount if bond else 0)
+    return AgentInfo(agent, view.card(identifier), balance, bond.unslashed if bond else 0)

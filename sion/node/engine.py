@@ -1,9 +1,11 @@
 """A solo node without its API: admit, sequence, execute, commit and certify, all overlapping."""
 
+import os
 import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from itertools import islice
 
 from sion.api import SignaturesAnswer
@@ -15,8 +17,12 @@ from sion.node.admission import Admission
 from sion.node.certifier import SoloCertifier
 from sion.node.clock import Clock
 from sion.node.metrics import Metrics
-from sion.node.sequencer import Limits, Sequencer, Stopped, Submission
+from sion.node.sequencer import Busy, Limits, Sequencer, Stopped, Submission
 from sion.node.signatures import SignatureWindow
+
+_RETRY_SECONDS = 0.1
+# A wait does not follow the clock when that is set, or when the machine sleeps.
+_CLOCK_CHECK_SECONDS = 5
 
 
 class Engine:
@@ -53,7 +59,13 @@ class Engine:
         self.metrics.queue_bytes.set_function(lambda: self._sequencer.queued_bytes)
         self.metrics.height.set_function(lambda: self.certificate.header.height)
 
-        stages = {"admit": self._admit, "execute": self._execute, "commit": self._commit}
+        self._closing = False
+        stages = {
+            "admit": self._admit,
+            "execute": self._execute,
+            "commit": self._commit,
+            "rounds": self._open_rounds,
+        }
         self._threads = [
             threading.Thread(target=self._guard, args=(stage,), name=f"sion-{name}", daemon=True)
             for name, stage in stages.items()
@@ -86,6 +98,9 @@ class Engine:
     def close(self) -> None:
         """Finishes what is queued."""
         self._sequencer.close()
+        with self._progress:
+            self._closing = True
+            self._progress.notify_all()
         for thread in self._threads:
             thread.join()
 
@@ -121,6 +136,7 @@ class Engine:
                     [envelope for submission in submissions for envelope in submission.admitted],
                     now_ms,
                     even_if_empty=stale and not all(submission.raw for submission in submissions),
+                    entropy=os.urandom(32),
                 )
             self._executed.put((submissions, block))
         self._executed.put(None)
@@ -131,6 +147,29 @@ class Engine:
             with timer.time():
                 self._commit_block(*work)
             del work  # or an idle node would hold on to its last block
+
+    def _open_rounds(self) -> None:
+        """Asks for a block when a storage round begins, since an idle chain seals none."""
+        while True:
+            with self._progress:
+                if self._closing or self.failure.done():
+                    return
+                if (seconds := self._seconds_to_next_round()) != 0:
+                    self._progress.wait(seconds)
+                    continue
+            # A busy node is sealing blocks anyway.
+            with suppress(Busy, Stopped):
+                self.submit([]).result()
+                continue
+            with self._progress:
+                self._progress.wait(_RETRY_SECONDS)
+
+    def _seconds_to_next_round(self) -> float | None:
+        genesis, pulse = self.chain.genesis, self.chain.next_round
+        if pulse is None:
+            return None
+        remaining_ms = genesis.time_ms + pulse * genesis.pulse_ms - self.clock.now_ms()
+        return min(max(0, remaining_ms) / 1000, _CLOCK_CHECK_SECONDS)
 
     def _commit_block(self, submissions: list[Submission], block: Block) -> None:
         envelopes = [envelope for submission in submissions for envelope in submission.admitted]
@@ -148,7 +187,8 @@ class Engine:
             self.on_certified()
             self.metrics.block_transactions.observe(block.built.transactions)
 
-        kept, successes = block.built.transactions, block.built.successes
+        kept = block.built.transactions - block.processed_due
+        successes = block.built.successes - block.processed_due
         count = self.metrics.transactions.labels
         count("success").inc(successes)
         count("failed").inc(kept - successes)

@@ -7,8 +7,9 @@ import pytest
 
 from sion._native.envelope import Decoder
 from sion.crypto.keys import ACCOUNT
+from sion.ledger.catalog import OPERATIONS
 from sion.ledger.money import AMOUNT_MAX
-from sion.ledger.operations import OPERATIONS, PURPOSE_BYTES_MAX, Pay, Suspend, Transfer
+from sion.ledger.operations import PURPOSE_BYTES_MAX, Pay, Suspend, Transfer
 from sion.ledger.refusals import Refusal
 from sion.ledger.transactions import BODY_BYTES_MAX, ChainDomains, Transaction, frame, sign_envelope
 from tests.ledger.harness import account, keys

@@ -13,8 +13,9 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from sion.ledger.catalog import OPERATIONS
 from sion.ledger.chain import Limits
-from sion.ledger.operations import OPERATIONS, Pay
+from sion.ledger.operations import Pay
 from sion.ledger.outcomes import Outcome, Result
 from sion.ledger.refusals import Refusal
 from tests.ledger import audit, model

@@ -1,22 +1,44 @@
 """The rules of every operation that the native validator does not run itself."""
 
+from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from sion._native.state import State
+from sion._native.validator import Validator
 from sion.crypto.keys import KeyPolicy
 from sion.ledger import operations
-from sion.ledger.events import Event, encode_events
+from sion.ledger.bonds import PostBond, WithdrawBond
+from sion.ledger.catalog import encode_events
+from sion.ledger.challenges import OpenChallenge, Rule
+from sion.ledger.claims import ClaimIssued, IndexClaim, IssueClaim
+from sion.ledger.deals import AcceptDeal, CloseDeal, PostDeal, ProveStorage, SettleDeal
+from sion.ledger.events import Event
+from sion.ledger.logs import CommitLog, OpenLog
 from sion.ledger.outcomes import SUCCESS
 from sion.ledger.refusals import Refused
-from sion.ledger.rules import accounts, charters, oversight
+from sion.ledger.reservations import Accept, Release
+from sion.ledger.rules import (
+    accounts,
+    bonds,
+    challenges,
+    charters,
+    claims,
+    deals,
+    due,
+    logs,
+    oversight,
+    reservations,
+    spending,
+    tasks,
+)
 from sion.ledger.rules.context import Context
+from sion.ledger.schedule import ProcessDue
+from sion.ledger.tasks import CancelTask, PostTask, SettleTask
 from sion.ledger.transactions import Transaction
+from sion.ledger.view import View
 
-Rule = Callable[[Context, Any], list[Event]]
-
-RULES: dict[type[operations.Operation], Rule] = {
+RULES: dict[type[operations.Operation], Callable[[Context, Any], list[Event]]] = {
     operations.RotateKeys: accounts.rotate_keys,
     operations.Register: charters.register,
     operations.Spawn: charters.spawn,
@@ -26,25 +48,61 @@ RULES: dict[type[operations.Operation], Rule] = {
     operations.Revoke: oversight.revoke,
     operations.Narrow: oversight.narrow,
     operations.Reclaim: oversight.reclaim,
+    PostBond: bonds.post,
+    WithdrawBond: bonds.withdraw,
+    IssueClaim: claims.issue,
+    IndexClaim: claims.index,
+    Accept: reservations.accept,
+    Release: reservations.release,
+    OpenChallenge: challenges.open_challenge,
+    Rule: challenges.rule,
+    PostTask: tasks.post,
+    SettleTask: tasks.settle,
+    CancelTask: tasks.cancel,
+    OpenLog: logs.open_log,
+    CommitLog: logs.commit,
+    PostDeal: deals.post,
+    AcceptDeal: deals.accept,
+    ProveStorage: deals.prove,
+    SettleDeal: deals.settle,
+    CloseDeal: deals.close,
+    ProcessDue: due.process,
 }
 
-Verdict = tuple[int, bytes, bytes]
-"""An outcome's code and detail, and the ids of the accounts that its events name."""
 
+class Rules:
+    """What the validator calls during one block. validator.pyi describes the two methods."""
 
-def rule_table(state: State) -> dict[int, Callable[[bytes, bytes, int, int], Verdict]]:
-    """What the validator calls for each operation code, once the fee is paid."""
-    return {kind.code: partial(_apply, state, rule) for kind, rule in RULES.items()}
+    def __init__(self, state: State, validator: Validator, now: int) -> None:
+        self._state, self._validator, self._now = state, validator, now
+        self._new_links: defaultdict[bytes, list[bytes]] = defaultdict(list)
 
+    def apply(self, body: bytes, digest: bytes, policy: int) -> tuple[int, bytes, bytes, bytes]:
+        transaction = Transaction.decode(body)
+        context = Context(
+            self._state,
+            self._validator,
+            self._new_links,
+            transaction,
+            digest,
+            KeyPolicy(policy),
+            self._now,
+        )
+        try:
+            events = RULES[type(transaction.operation)](context, transaction.operation)
+        except Refused as refused:
+            return refused.refusal, refused.detail, b"", b""
+        context.commit()
+        parties = dict.fromkeys(account for event in events for account in event.listed_under())
+        claim = b"".join(event.claim for event in events if isinstance(event, ClaimIssued))
+        return SUCCESS, encode_events(events), b"".join(parties), claim
 
-def _apply(state: State, rule: Rule, body: bytes, digest: bytes, policy: int, now: int) -> Verdict:
-    transaction = Transaction.decode(body)
-    context = Context(state.get, transaction, digest, KeyPolicy(policy), now)
-    try:
-        events = rule(context, transaction.operation)
-    except Refused as refused:
-        return refused.refusal, refused.detail, b""
-    for key, value in context.writes.items():
-        state.put(key, value)
-    parties = dict.fromkeys(account for event in events for account in event.accounts())
-    return SUCCESS, encode_events(events), b"".join(parties)
+    def check_evidence(self, payload: bytes) -> tuple[int, bytes]:
+        payment, view = operations.Pay.decode(payload), View(self._state.get)
+        try:
+            spending.check_evidence(
+                view, payment.agent, payment.payee, payment.amount, payment.evidence, self._now
+            )
+        except Refused as refused:
+            return refused.refusal, refused.detail
+        return SUCCESS, b""

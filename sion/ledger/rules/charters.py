@@ -1,11 +1,12 @@
 """How agents come to be: registered by a backer, or spawned out of a parent's allotment."""
 
+import msgspec
 from msgspec.structs import replace
 
 from sion.crypto.keys import KeyPolicy
-from sion.ledger.claims import bond_atom
+from sion.ledger.bonds import CHARTER_LABEL, Bond
 from sion.ledger.events import CardChanged, Event, Registered, Spawned
-from sion.ledger.objects import Allotment, Bond, Charter, Kind
+from sion.ledger.objects import Allotment, Charter, Kind
 from sion.ledger.operations import Caveats, Child, Register, SetCard, Spawn
 from sion.ledger.refusals import Refusal, Refused
 from sion.ledger.rules.accounts import move
@@ -15,10 +16,7 @@ from sion.ledger.view import DEPTH_MAX, Agent, agent_id, keyless_account
 
 def register(context: Context, operation: Register) -> list[Event]:
     backer = context.sender
-    # Funding a new agent would be a way for an agent to spend its own balance freely.
-    if own_agent := context.account(backer).agent:
-        own_backer = context.existing_agent(own_agent).charter.backer
-        raise Refused(Refusal.OWN_BALANCE_RESTRICTED, own_backer)
+    context.refuse_agents()
     events = _take_account(context, operation.account, backer)
     _check_expiry(context, operation.caveats)
     if operation.bond and context.policy is not KeyPolicy.DUAL:
@@ -26,23 +24,22 @@ def register(context: Context, operation: Register) -> list[Event]:
     context.debit(backer, operation.funding + operation.bond)
 
     agent = agent_id(context.digest)
-    label = f"charter:{agent.hex()}"
-    atom = bond_atom(backer, label)
-    context.put(atom, Bond(operation.bond, backer, label))
+    bond = Bond(backer, CHARTER_LABEL + agent.hex(), amount=operation.bond)
+    context.put(bond.id, bond)
     charter = Charter(
         account=operation.account,
         principal=backer,
         backer=backer,
         parent=None,
-        atom=atom,
+        atom=bond.id,
         funding=operation.funding,
         depth=0,
         keyless=False,
         caveats=operation.caveats,
     )
     _create(context, agent, charter, operation.card)
-    registered = Registered(agent, operation.account, backer, operation.funding, operation.bond)
-    return [*events, registered]
+    funds = operation.funding, operation.bond
+    return [*events, Registered(agent, operation.account, backer, *funds, bool(operation.card))]
 
 
 def spawn(context: Context, operation: Spawn) -> list[Event]:
@@ -105,6 +102,12 @@ def _check_within(parent: Caveats, child: Caveats) -> None:
         raise Refused(Refusal.WIDER_EXPIRY, child.expires_at, parent.expires_at)
     if parent.receipts and not child.receipts:
         raise Refused(Refusal.RECEIPTS_REQUIRED)
+    if parent.evidence_above is not None and (
+        child.evidence_above is None
+        or child.evidence_above > parent.evidence_above
+        or child.evidence_policy != parent.evidence_policy
+    ):
+        raise Refused(Refusal.WIDER_EVIDENCE, parent.evidence_above)
 
 
 def _carve(parent: Allotment, child: Child) -> Allotment:
@@ -147,13 +150,17 @@ def _create_child(context: Context, parent: Agent, child: Child, agent: bytes) -
         caveats=child.caveats,
     )
     _create(context, agent, charter, child.card)
-    events.append(Spawned(agent, account, context.sender, parent.id, child.budget))
+    events.append(
+        Spawned(agent, account, context.sender, parent.id, child.budget, bool(child.card))
+    )
     return events + move(context, context.sender, account, child.fee_money)
 
 
 def _create(context: Context, agent: bytes, charter: Charter, card: str) -> None:
     burst, rate = charter.caveats.burst, charter.caveats.rate
-    context.put(agent, charter)
+    context.put_bytes(Kind.CHARTER, agent, charter.encode())
+    if policy := charter.caveats.evidence_policy:
+        context.put_bytes(Kind.EVIDENCE_POLICY, agent, msgspec.msgpack.encode(policy))
     context.put(agent, Allotment(charter.funding, burst, burst, rate, context.now))
     context.put(charter.account, replace(context.account(charter.account), agent=agent))
     context.put_bytes(Kind.CARD, agent, card.encode())

@@ -10,7 +10,7 @@ from pqcrypto import InvalidSignatureError
 from pqcrypto.sign import slh_dsa_sha2_128f
 
 from sion.crypto.hashing import Domain
-from sion.ledger.operations import OPERATIONS
+from sion.ledger.catalog import OPERATIONS
 from sion.ledger.refusals import Refusal
 from sion.ledger.transactions import Transaction
 from tests.ledger.model.ids import keys_digest, merkle_root
