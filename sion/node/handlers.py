@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -13,7 +14,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 import sion
 from sion import api
 from sion._native import simd
+from sion.api import subjects
+from sion.crypto.hashing import NO_DIGEST
 from sion.errors import SionError
+from sion.ledger.assurance.policies import Policy
 from sion.ledger.outcomes import INDEX_BITS, Outcome
 from sion.ledger.transactions import unframe
 from sion.node import parameters as p
@@ -28,6 +32,7 @@ from sion.node.sequencer import Busy, Stopped
 STREAMS_MAX = 1024
 KEEP_ALIVE_SECONDS = 15
 PAGE_DEFAULT = 100
+ADVANCE_STOPS_MAX = 500
 _TIME_MS_MAX = 2**62
 
 _STATUSES = {BadRequest: 400, Ambiguous: 400, NotFound: 404, Busy: 429, Stopped: 503}
@@ -45,6 +50,7 @@ class NodeApi:
         self._validators = api.ValidatorView.list_of(self._genesis)
         self._streams = 0
         self._closing = False
+        self._advancing = asyncio.Lock()
         self._certified = asyncio.Event()
 
     def application(self) -> web.Application:
@@ -59,7 +65,9 @@ class NodeApi:
             middlewares=[self._errors], client_max_size=api.REQUEST_BYTES_MAX
         )
         for route in ROUTES:
-            application.router.add_route(route.method, route.path, getattr(self, route.name))
+            subject = subjects.LOOKUPS.get(route.name)
+            handler = partial(self._lookup, subject) if subject else getattr(self, route.name)
+            application.router.add_route(route.method, route.path, handler)
         application.on_shutdown.append(self._end_streams)
         return application
 
@@ -110,6 +118,17 @@ class NodeApi:
         kind, identifier = p.KIND.required(request), p.OBJECT.required(request)
         return await self._state(request, self._queries.object, kind, identifier)
 
+    async def decision(self, request: web.Request) -> web.Response:
+        value, policy = p.VALUE.optional(request) or 0, p.KAPPA.optional(request) or Policy()
+        claim = p.PREFIX.required(request)
+        return await self._state(request, self._queries.decision, claim, value, policy)
+
+    async def deals(self, request: web.Request) -> web.Response:
+        after = p.AFTER.optional(request) or NO_DIGEST
+        limit = p.DEALS_LIMIT.optional(request) or PAGE_DEFAULT
+        account, only_open = p.ACCOUNT.optional(request), bool(p.OPEN.optional(request))
+        return await _json_from(self._queries.deals, after, limit, account, only_open)
+
     async def head(self, request: web.Request) -> web.Response:
         await self._make_current(request)
         return await _json_from(self._queries.head, Proving(p.SINCE.optional(request)))
@@ -155,8 +174,8 @@ class NodeApi:
         pulses = (await _json_body(request, api.Advance)).pulses
         if clock.time_ms + pulses * self._genesis.pulse_ms > _TIME_MS_MAX:
             raise BadRequest("that would move the clock past the end of time; advance by less")
-        clock.time_ms += pulses * self._genesis.pulse_ms
-        await asyncio.wrap_future(self._engine.submit([]))
+        async with self._advancing:
+            await self._advance_to(clock, self._engine.pulse + pulses)
         return await self.status(request)
 
     async def openapi(self, _: web.Request) -> web.Response:
@@ -165,6 +184,19 @@ class NodeApi:
     async def metrics(self, _: web.Request) -> web.Response:
         content = generate_latest(self._engine.metrics.registry)
         return web.Response(body=content, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def _advance_to(self, clock: ManualClock, target: int) -> None:
+        """Stops at each storage round on the way, as a running node would have."""
+        for stops_left in reversed(range(ADVANCE_STOPS_MAX)):
+            now, next_round = self._engine.pulse, self._engine.chain.next_round
+            stop = min(target, max(now, next_round)) if next_round and stops_left else target
+            clock.time_ms += (stop - now) * self._genesis.pulse_ms
+            await asyncio.wrap_future(self._engine.submit([]))
+            if stop == target:
+                return
+
+    async def _lookup(self, subject: subjects.Subject[Any], request: web.Request) -> web.Response:
+        return await self._state(request, self._queries.lookup, subject, p.PREFIX.required(request))
 
     async def _state(
         self, request: web.Request, query: Callable[..., api.StateAnswer], *subject: Any

@@ -16,7 +16,9 @@ _MSGPACK = "For each envelope, an array of [digest, code, fee, height, index, pu
 
 def describe(routes: Sequence[Route]) -> dict[str, Any]:
     kinds = [kind for route in routes for kind in (route.answer, route.body)]
-    messages = list(dict.fromkeys([api.Problem, *(x for x in kinds if isinstance(x, type))]))
+    messages = list(
+        dict.fromkeys([api.Problem, *(x for x in kinds if x and not isinstance(x, str))])
+    )
     references, components = msgspec.json.schema_components(
         messages, ref_template="#/components/schemas/{name}"
     )

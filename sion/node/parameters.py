@@ -9,6 +9,8 @@ from aiohttp import web
 
 from sion import api
 from sion.errors import SionError
+from sion.ledger.assurance.policies import Policy, parse_kappa
+from sion.ledger.money import parse_usd
 from sion.ledger.objects import Kind
 
 T = TypeVar("T")
@@ -37,7 +39,10 @@ class Parameter(Generic[T]):
         return self.read(request.match_info[self.name])
 
     def read(self, text: str) -> T:
-        value = self.parse(text.strip().lower())
+        try:
+            value = self.parse(text.strip().lower())
+        except SionError:
+            value = None
         if value is None:
             raise BadRequest(f"{self.name} must be {self.expected}, not {text[:80]!r}")
         return value
@@ -77,6 +82,18 @@ AGENT = Parameter(
     f"{api.PREFIX_DIGITS_MIN} to 64 hex digits",
     lambda text: text if re.fullmatch(_PREFIX, text) else None,
 )
+PREFIX = replace(AGENT, name="id", description="An id, or digits that only it starts with.")
+AFTER = _identifier("after", "The `next` of the page before.")
+VALUE = Parameter(
+    "value", "The USD at risk; 0 by default.", {"type": "string"}, "USD as a decimal", parse_usd
+)
+KAPPA = Parameter(
+    "kappa",
+    "How many times the value a lie must cost; 2 by default.",
+    {"type": "string"},
+    "a decimal or a fraction from 1 up",
+    lambda text: Policy.standard(parse_kappa(text)),
+)
 KIND = Parameter(
     "kind", "The kind of object.", {"enum": list(_KINDS)}, f"one of {', '.join(_KINDS)}", _KINDS.get
 )
@@ -86,6 +103,8 @@ INDEX = replace(POSITION, description="The index of the first transaction to lis
 LIMIT = _number(
     "limit", "How many transactions to look at; 100 by default.", 1, api.EVENTS_PAGE_MAX
 )
+DEALS_LIMIT = replace(LIMIT, description="How many deals to look at; 100 by default.")
+OPEN = _flag("open", "List only the deals that can still be accepted.")
 PROOF = _flag("proof", "Add a proof of each object, or of its absence.")
 SINCE = _number("since", "Also prove that the chain contains the header at this height.")
 CURRENT = _flag("current", "First seal an empty block, if this Pulse has none.")

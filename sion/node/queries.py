@@ -6,7 +6,12 @@ from typing import Any, TypeVar
 
 from sion import api
 from sion._native.state import State
+from sion.api import subjects
 from sion.errors import SionError
+from sion.ledger.assurance.decisions import decide
+from sion.ledger.assurance.policies import Policy
+from sion.ledger.deals import Deal
+from sion.ledger.fields import readable
 from sion.ledger.headers import Certificate, Header
 from sion.ledger.history import Entry
 from sion.ledger.objects import Kind
@@ -46,7 +51,7 @@ class Queries:
 
     def agent(self, prefix: str, proving: Proving | None) -> api.AgentAnswer:
         def read(view: View, state: State) -> AgentInfo | None:
-            return agent_info(view, _complete(state, Kind.CHARTER, prefix, "agent"))
+            return agent_info(view, _complete(state, (Kind.CHARTER,), prefix, "agent"))
 
         info, common = self._read(read, proving)
         if info is None:
@@ -56,6 +61,56 @@ class Queries:
     def object(self, kind: Kind, identifier: bytes, proving: Proving | None) -> api.StateAnswer:
         _, common = self._read(lambda view, _: view.get(kind.key(identifier)), proving)
         return api.StateAnswer(**common)
+
+    def lookup(
+        self, subject: subjects.Subject[Any], prefix: str, proving: Proving | None
+    ) -> subjects.ObjectAnswer[Any]:
+        value, common = self._find(subject, prefix, proving)
+        return subjects.ObjectAnswer(value=subject.show(value), **common)
+
+    def decision(
+        self, prefix: str, value: int, policy: Policy, proving: Proving | None
+    ) -> subjects.ObjectAnswer[subjects.DecisionView]:
+        backing, common = self._find(subjects.BACKING, prefix, proving)
+        decision = subjects.DecisionView.of(decide(backing, value, policy))
+        return subjects.ObjectAnswer(value=decision, **common)
+
+    def deals(
+        self, after: bytes, limit: int, account: bytes | None, only_open: bool
+    ) -> subjects.DealsPage:
+        """Looks at no more than `limit` deals, so a page may be short and have a next."""
+
+        def read(view: View, state: State) -> tuple[dict[str, Any], str | None]:
+            listed: dict[str, Any] = {}
+            key, now = Kind.DEAL.key(after), self._engine.pulse
+            for _ in range(limit):
+                if (key := state.next_key(key))[0] != Kind.DEAL:
+                    return listed, None
+                deal = Deal.decode(state.get(key))
+                is_open = deal.status == "Open" and now <= deal.terms.accept_by
+                named = account is None or account in (deal.client, deal.refund_to, deal.provider)
+                if named and (is_open or not only_open):
+                    listed[key[1:].hex()] = readable(view.load(Deal, key[1:]))
+            return listed, key[1:].hex()
+
+        (listed, last), common = self._read(read, None)
+        return subjects.DealsPage(deals=listed, next=last, **common)
+
+    def _find(
+        self, subject: subjects.Subject[T], prefix: str, proving: Proving | None
+    ) -> tuple[T, dict[str, Any]]:
+        now = self._engine.pulse
+
+        def read(view: View, state: State) -> tuple[bytes, T | None]:
+            identifier = _complete(state, subject.kinds, prefix, subject.noun)
+            # A light client judges expiry by the header, and must find what it then reads.
+            pulse = self._engine.chain.head.pulse if proving else now
+            return identifier, subject.read(view, identifier, pulse)
+
+        (identifier, value), common = self._read(read, proving)
+        if value is None:
+            raise NotFound(f"there is no {subject.noun} {prefix} on this chain")
+        return value, common | {"id": identifier.hex(), "pulse": now}
 
     def _read(
         self, reader: Callable[[View, State], T], proving: Proving | None
@@ -154,16 +209,24 @@ def _view(entry: Entry) -> api.TransactionView:
     return api.TransactionView.of(entry.result)
 
 
-def _complete(state: State, kind: Kind, prefix: str, noun: str) -> bytes:
-    """The one id of a kind that starts with these hex digits, or else one that does not exist."""
-    lowest = kind.key(bytes.fromhex(prefix.ljust(64, "0")))
-    wanted = bytes([kind]).hex() + prefix
-    first = lowest if state.get(lowest) else state.next_key(lowest)
-    if not first.hex().startswith(wanted):
-        return lowest[1:]
-    if (second := state.next_key(first)).hex().startswith(wanted):
-        raise Ambiguous(
-            f"more than one {noun} starts with {prefix}, such as {first[1:].hex()} and "
-            f"{second[1:].hex()}; give more digits"
+def _complete(state: State, kinds: tuple[Kind, ...], prefix: str, noun: str) -> bytes:
+    """The one id of these kinds that starts with these hex digits, or one that does not exist."""
+    lowest = bytes.fromhex(prefix.ljust(64, "0"))
+    if len(prefix) == 64:
+        return lowest
+    found = []
+    for kind in kinds:
+        first = (
+            kind.key(lowest) if state.get(kind.key(lowest)) else state.next_key(kind.key(lowest))
         )
-    return first[1:]
+        wanted = bytes([kind]).hex() + prefix
+        if first.hex().startswith(wanted):
+            found += [
+                key[1:] for key in (first, state.next_key(first)) if key.hex().startswith(wanted)
+            ]
+    if len(found) > 1:
+        raise Ambiguous(
+            f"more than one {noun} starts with {prefix}, such as {found[0].hex()} and "
+            f"{found[1].hex()}; give more digits"
+        )
+    return found[0] if found else lowest

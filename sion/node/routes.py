@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sion import api
+from sion.api import subjects
 from sion.node import parameters as p
 
 
@@ -14,7 +15,7 @@ class Route:
     name: str
     """Its handler, and its operation id."""
     summary: str
-    answer: type | str
+    answer: Any
     """The message that it answers with in JSON, or else a media type."""
     parameters: tuple[p.Parameter[Any], ...] = ()
     body: type | None = None
@@ -23,6 +24,26 @@ class Route:
 
 
 _PROVING = (p.PROOF, p.SINCE, p.CURRENT)
+
+_LOOKUP_SUMMARIES = {
+    "atom": "An atom, with its bond if it has one",
+    "claim": "A claim and its status",
+    "indexed": "The claim that an index key points at, by the key's id",
+    "reservation": "A reservation",
+    "challenge": "A challenge",
+    "task": "A task",
+    "log": "A memory log's head",
+    "deal": "A storage deal",
+}
+
+
+def _lookup(
+    name: str, summary: str, subject: subjects.Subject[Any], *more: p.Parameter[Any]
+) -> Route:
+    answer = subjects.ObjectAnswer[subject.shown_as]  # type: ignore[name-defined]
+    parameters = (p.PREFIX, *more, *_PROVING)
+    return Route("GET", subject.path.format("{id}"), name, summary, answer, parameters)
+
 
 ROUTES = [
     Route("GET", "/v1/status", "status", "The chain, its height and its Pulse", api.NodeStatus),
@@ -67,6 +88,22 @@ ROUTES = [
         "An agent, with its lineage",
         api.AgentAnswer,
         (p.AGENT, *_PROVING),
+    ),
+    *(_lookup(name, _LOOKUP_SUMMARIES[name], each) for name, each in subjects.LOOKUPS.items()),
+    _lookup(
+        "decision",
+        "Whether to rely on a claim under the standard policy, with all that it rests on",
+        subjects.BACKING,
+        p.VALUE,
+        p.KAPPA,
+    ),
+    Route(
+        "GET",
+        "/v1/deals",
+        "deals",
+        "A page of storage deals, in the order of their ids",
+        subjects.DealsPage,
+        (p.AFTER, p.DEALS_LIMIT, p.ACCOUNT, p.OPEN),
     ),
     Route(
         "GET",
