@@ -6,7 +6,8 @@ import msgspec
 from sion import api
 from sion.cli.common import Connected, connected, json_option, print_fields, print_json, trust_json
 from sion.client import BadProof
-from sion.client.sentences import describe_payees, trust_lines
+from sion.client.sentences import trust_lines
+from sion.client.sentences.charters import describe_payees
 from sion.ledger.fields import short
 
 
@@ -34,6 +35,7 @@ async def show(on: Connected, agent: str, as_json: bool) -> None:
             ("bucket", f"{view.burst_usd} USD, refilled by {view.refill_usd_per_pulse} a Pulse"),
             ("per payment", f"at most {view.max_per_payment_usd} USD"),
             ("pays", describe_payees(info.agent.payees, name)),
+            ("evidence", view.evidence_above_usd and f"above {view.evidence_above_usd} USD"),
             ("last Pulse", view.expires_at_pulse),
             ("subagents", "allowed" if view.may_delegate else "not allowed"),
             ("receipt claims", f"on a bond of {view.bond_usd} USD" if view.receipts else "none"),

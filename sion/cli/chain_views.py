@@ -9,7 +9,8 @@ from sion import api
 from sion.cli.common import Connected, connected, json_option, parse_id, print_fields, print_json
 from sion.client import Unseen
 from sion.client.answers import event_of
-from sion.client.sentences import describe_event, describe_operation, outcome_line, usd
+from sion.client.sentences import describe_event, describe_operation, outcome_line
+from sion.client.sentences.phrases import usd
 from sion.errors import SionError
 
 _NUMBER = click.IntRange(0, 2**63 - 1)

@@ -18,7 +18,9 @@ from sion.client import (
     parse_usd,
     size_children,
 )
+from sion.client.names import find_policy
 from sion.client.units import parse_pulses, parse_rate
+from sion.errors import SionError
 from sion.ledger.operations import CHILDREN_MAX
 
 _RATE_HELP = "How fast the bucket refills: USD a Pulse, or such as 20/day."
@@ -36,6 +38,13 @@ _RATE_HELP = "How fast the bucket refills: USD a Pulse, or such as 20/day."
 @click.option("--lifetime", default="100000", metavar="PULSES", help="Or a time, such as 90d.")
 @click.option("--no-spawn", is_flag=True, help="Forbid subagents.")
 @click.option("--no-receipts", is_flag=True, help="Issue no receipt claims for its payments.")
+@click.option("--evidence-above", metavar="USD", help="Larger payments need a bonded claim.")
+@click.option(
+    "--evidence-adjudicators",
+    multiple=True,
+    metavar="ATOM,...",
+    help="Such a claim must name one of these.",
+)
 @click.option("--card", default="", help="What it offers, for anyone to read.")
 @lattice_option
 @connected
@@ -52,6 +61,8 @@ async def register(
     lifetime: str,
     no_spawn: bool,
     no_receipts: bool,
+    evidence_above: str | None,
+    evidence_adjudicators: Sequence[str],
     card: str,
     policy: KeyPolicy,
 ) -> None:
@@ -60,7 +71,13 @@ async def register(
     A missing wallet NAME is made. The agent pays fees from its own balance, not from its budget,
     so it also needs a little fee money.
     """
+    if (evidence_above is None) != (not evidence_adjudicators):
+        raise SionError(
+            "--evidence-above and --evidence-adjudicators go together: evidence is worth "
+            "something only if an adjudicator that you chose can slash its bond"
+        )
     backer, status = on.wallets.load(wallet), await on.client.status()
+    judged = await find_policy(on.client, on.wallets, "2", adjudicators=evidence_adjudicators)
     caveats = Caveats(
         max_per_payment=parse_usd(max_payment),
         burst=parse_usd(burst),
@@ -69,6 +86,8 @@ async def register(
         payees=await on.payees(payees),
         receipts=not no_receipts,
         may_delegate=not no_spawn,
+        evidence_above=None if evidence_above is None else parse_usd(evidence_above),
+        evidence_policy=None if evidence_above is None else judged,
     )
     # Checked whole before any wallet is made.
     registration = Register(backer.account, caveats, parse_usd(funding), parse_usd(bond), card)

@@ -16,7 +16,7 @@ import uvloop
 from sion import api
 from sion.cli.base import node_options
 from sion.client import Client, KeyPolicy, Refusal, Result, Signed, Trust, Wallet, Wallets
-from sion.client.names import find_account, find_agent
+from sion.client.names import find_account, find_agent, items_of
 from sion.client.sentences import outcome_line, signing_line
 from sion.errors import SionError
 from sion.ledger.operations import Operation
@@ -25,6 +25,9 @@ from sion.ledger.view import AgentInfo
 P = ParamSpec("P")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+kappa_option = click.option(
+    "--kappa", default="2", metavar="RATIO", help="A lie must cost this many times the value."
+)
 lattice_option = click.option(
     "--lattice-only",
     "policy",
@@ -126,7 +129,7 @@ def exit_unless_ok(*results: Result) -> None:
 
 def split_lists(lists: Iterable[str], option: str) -> list[str]:
     """The items of an option that may be repeated or given as a list with commas."""
-    items = [item for text in lists for item in re.split(r"[,\s]+", text) if item]
+    items = items_of(lists)
     if not items:
         raise SionError(f"{option} is empty; name at least one, or leave it out")
     return items

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 import click
 
-from sion.cli.common import Connected, connected, exit_unless_ok, parse_id, split_lists
+from sion.cli.common import Connected, connected, exit_unless_ok, split_lists
+from sion.cli.inputs import as_digest
 from sion.client import Pay, Result, Transfer, format_usd, parse_usd
+from sion.client.names import find_claim
 from sion.errors import SionError
 from sion.ledger.transactions import BATCH_MAX
 
@@ -47,14 +49,16 @@ async def send(on: Connected, wallet: str, to: str, usd: str) -> None:
 @click.argument("payee")
 @click.argument("usd")
 @purpose_option
-@click.option("--evidence", metavar="CLAIM", help="A claim to record with the payment.")
+@click.option("--evidence", metavar="CLAIM", help="Checked above the charter's evidence threshold.")
 @connected
 async def pay(
     on: Connected, wallet: str, agent: str, payee: str, usd: str, purpose: str, evidence: str | None
 ) -> None:
     """Pay PAYEE from AGENT's budget. WALLET is the agent's own."""
     amount = parse_usd(usd)
-    claim = parse_id(evidence, "a claim's id") if evidence is not None else None
+    claim = None if evidence is None else as_digest(evidence)
+    if evidence is not None and claim is None:
+        claim = (await find_claim(on.client, on.wallets, evidence)).id
     payment = Pay((await on.agent(agent)).agent.id, await on.account(payee), amount, purpose, claim)
     _finish([await on.send(on.wallets.load(wallet), payment)])
 

@@ -5,7 +5,8 @@ import msgspec
 
 from sion import api
 from sion.cli.common import Connected, connected, json_option, parse_id, print_json, trust_json
-from sion.client.sentences import receipt_lines, trust_lines, usd
+from sion.client.sentences import receipt_lines, trust_lines
+from sion.client.sentences.phrases import usd
 
 
 @click.command()

@@ -3,12 +3,43 @@
 from sion.client.client import Client, Unseen
 from sion.client.connection import NodeError, NodeUnreachable, OutcomeUnknown, WrongChain
 from sion.client.light import LightClient, Proven, Receipt, Trust
+from sion.client.lookups import Found
 from sion.client.signing import Signed, Signer
 from sion.client.subagents import size_children
+from sion.client.tasks import draft_attestation, draft_result
 from sion.client.wallets import UnknownName, Wallet, WalletError, Wallets
 from sion.crypto.keys import KeyPolicy
 from sion.errors import SionError
+from sion.ledger.assurance.decisions import Decision, decide
+from sion.ledger.assurance.formulas import (
+    And,
+    Atom,
+    AtomClass,
+    Formula,
+    Or,
+    Reference,
+    all_of,
+    any_of,
+    signature_formula,
+)
+from sion.ledger.assurance.policies import Policy
+from sion.ledger.bonds import Bond, PostBond, WithdrawBond, bond_atom
+from sion.ledger.challenges import Challenge, OpenChallenge, Rule, challenge_id
+from sion.ledger.claims import Claim, IndexClaim, IssueClaim, PayloadKind
+from sion.ledger.deals import (
+    AcceptDeal,
+    CloseDeal,
+    Deal,
+    DealTerms,
+    LeafProof,
+    PostDeal,
+    ProveStorage,
+    RoundProof,
+    SettleDeal,
+    deal_id,
+)
 from sion.ledger.headers import BadProof
+from sion.ledger.logs import CommitLog, LogHead, OpenLog, log_id
 from sion.ledger.money import USD, format_usd, parse_usd
 from sion.ledger.operations import (
     Caveats,
@@ -26,36 +57,76 @@ from sion.ledger.operations import (
 )
 from sion.ledger.outcomes import Outcome, Result
 from sion.ledger.refusals import Refusal
+from sion.ledger.reservations import Accept, Release, Reservation, reservation_id
+from sion.ledger.tasks import Acceptance, CancelTask, PostTask, SettleTask, Task, task_id
 from sion.ledger.view import agent_id
 
 __all__ = [
     "USD",
+    "Accept",
+    "AcceptDeal",
+    "Acceptance",
+    "And",
+    "Atom",
+    "AtomClass",
     "BadProof",
+    "Bond",
+    "CancelTask",
     "Caveats",
+    "Challenge",
     "Child",
+    "Claim",
     "Client",
+    "CloseDeal",
+    "CommitLog",
+    "Deal",
+    "DealTerms",
+    "Decision",
+    "Formula",
+    "Found",
+    "IndexClaim",
+    "IssueClaim",
     "KeyPolicy",
+    "LeafProof",
     "LightClient",
+    "LogHead",
     "Narrow",
     "NodeError",
     "NodeUnreachable",
+    "OpenChallenge",
+    "OpenLog",
+    "Or",
     "Outcome",
     "OutcomeUnknown",
     "Pay",
+    "PayloadKind",
+    "Policy",
+    "PostBond",
+    "PostDeal",
+    "PostTask",
+    "ProveStorage",
     "Proven",
     "Receipt",
     "Reclaim",
+    "Reference",
     "Refusal",
     "Register",
+    "Release",
+    "Reservation",
     "Result",
     "Resume",
     "Revoke",
+    "RoundProof",
+    "Rule",
     "SetCard",
+    "SettleDeal",
+    "SettleTask",
     "Signed",
     "Signer",
     "SionError",
     "Spawn",
     "Suspend",
+    "Task",
     "Transfer",
     "Trust",
     "UnknownName",
@@ -63,9 +134,22 @@ __all__ = [
     "Wallet",
     "WalletError",
     "Wallets",
+    "WithdrawBond",
     "WrongChain",
     "agent_id",
+    "all_of",
+    "any_of",
+    "bond_atom",
+    "challenge_id",
+    "deal_id",
+    "decide",
+    "draft_attestation",
+    "draft_result",
     "format_usd",
+    "log_id",
     "parse_usd",
+    "reservation_id",
+    "signature_formula",
     "size_children",
+    "task_id",
 ]

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from sion import api
-from sion.ledger.events import Event, decode_events
+from sion.ledger.catalog import decode_events
+from sion.ledger.events import Event
 from sion.ledger.headers import BadProof
 from sion.ledger.money import parse_usd
 from sion.ledger.outcomes import Outcome, Result

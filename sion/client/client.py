@@ -10,6 +10,7 @@ from sion import api
 from sion.client.answers import result_of, view_of
 from sion.client.connection import Connection, NodeError, OutcomeUnknown, Query
 from sion.client.light import LightClient
+from sion.client.lookups import Lookups
 from sion.client.signing import Signed, Signer
 from sion.client.wallets import Wallet, WalletError, Wallets
 from sion.crypto.keys import KeyPolicy, SigningKeys
@@ -34,7 +35,7 @@ class Unseen:
     certified_pulse: int
 
 
-class Client:
+class Client(Lookups):
     """A connection to one node. Its reads take the node's word, and those of `light` prove it.
 
     `url` and `chain` default to SION_NODE and SION_CHAIN. A transaction whose answer is lost is

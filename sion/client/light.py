@@ -24,6 +24,7 @@ from sion.ledger.view import AccountInfo, AgentInfo, View, account_info, agent_i
 from sion.store.files import StoreError, locked, write_file
 
 T = TypeVar("T")
+A = TypeVar("A", bound=api.StateAnswer)
 
 
 @dataclass(frozen=True)
@@ -115,8 +116,12 @@ class LightClient:
         return Proven(view.get(Kind[kind.upper()].key(identifier)) or None, trust)
 
     async def _state(self, path: str) -> tuple[View, Trust]:
+        return (await self.state(path, api.StateAnswer))[1:]
+
+    async def state(self, path: str, kind: type[A]) -> tuple[A, View, Trust]:
+        """A route's answer, which is the node's word, and a view of the objects that it proves."""
         seen, query = await self._query(current=True)
-        answer = await self._connection.get(path, api.StateAnswer, query | {"proof": "true"})
+        answer = await self._connection.get(path, kind, query | {"proof": "true"})
         if answer.proof is None:
             raise BadProof("the node's answer has no proof")
         trust = await self._check(answer.proof.anchor, seen)
@@ -129,7 +134,8 @@ class LightClient:
         root = trust.header.state_root
         # A state is as old as its own header, however new the certificate that proves it.
         trust = replace(trust, newest=trust.header)
-        return view_of({key.hex(): proof.value(key, root) for key, proof in proofs.items()}), trust
+        values = {key.hex(): proof.value(key, root) for key, proof in proofs.items()}
+        return answer, view_of(values), trust
 
     async def _query(self, *, current: bool = False) -> tuple[Header | None, Query]:
         genesis = await self._connection.genesis()

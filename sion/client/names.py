@@ -1,14 +1,27 @@
-"""What people type for an account or an agent: a local name, an id, or the start of one."""
+"""What people type for an account, an agent, an atom or a claim: a name, an id, or its start."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 from sion import api
 from sion.client.client import Client
 from sion.client.connection import NodeError
+from sion.client.lookups import Found
 from sion.client.wallets import UnknownName, Wallets
+from sion.ledger.assurance.policies import Policy, parse_kappa
+from sion.ledger.bonds import GENESIS_PREMISES
+from sion.ledger.claims import ClaimInfo
+from sion.ledger.fields import check_text
 from sion.ledger.view import AgentInfo
 
 _ID_OR_PREFIX = re.compile(rf"[0-9a-fA-F]{{{api.PREFIX_DIGITS_MIN},64}}")
+_PREMISES = {premise.label: premise.id for premise in GENESIS_PREMISES}
+_ADJUDICATOR_LABEL = "adjudicator"
+
+
+def items_of(lists: Iterable[str]) -> list[str]:
+    """The items of an option that may be repeated, or given as a list with commas."""
+    return [item for text in lists for item in re.split(r"[,\s]+", text) if item]
 
 
 async def find_agent(client: Client, wallets: Wallets, text: str) -> AgentInfo:
@@ -39,3 +52,71 @@ async def find_account(client: Client, wallets: Wallets, text: str) -> bytes:
         if error.status != 404:
             raise
         return account
+
+
+async def find_atom(
+    client: Client, wallets: Wallets, text: str, owner: bytes | None = None
+) -> bytes:
+    """The atom named by `OWNER:LABEL`, a label of `owner`'s or of genesis, an id, or its start."""
+    text = text.strip()
+    check_text("atom's name", text)
+    if owner and (bond := await client.bond(owner, text)):
+        return bond.id
+    if text.lower() in _PREMISES:
+        return _PREMISES[text.lower()]
+    if _ID_OR_PREFIX.fullmatch(text):
+        return (await client.atom(text)).id
+    label = text
+    if named := re.fullmatch(r"(?:bond:)?([^:/]+)[:/](.+)", text):
+        owner, label = await find_account(client, wallets, named[1]), named[2]
+        if bond := await client.bond(owner, label):
+            return bond.id
+    if owner:
+        name = wallets.name_of(owner)
+        raise UnknownName(
+            f"{name} has no bond labelled {label[:80]!r}; `sion bond {name} LABEL USD` posts one"
+        )
+    raise UnknownName(
+        f"{text[:80]!r} is not an atom; give its id, OWNER:LABEL for a bond, "
+        f"or one of {', '.join(_PREMISES)}"
+    )
+
+
+async def find_adjudicator(client: Client, wallets: Wallets, text: str | None) -> bytes | None:
+    """As `find_atom`, but a wallet's name alone stands for its bond labelled `adjudicator`."""
+    if text is None:
+        return None
+    name = f"{text.strip()}:{_ADJUDICATOR_LABEL}" if text.strip() in wallets else text
+    return await find_atom(client, wallets, name)
+
+
+async def find_claim(
+    client: Client, wallets: Wallets, text: str, *, proven: bool = False
+) -> Found[ClaimInfo]:
+    """The claim with this id or unique prefix, or the one indexed as `OWNER/KEY`."""
+    check_text("claim's name", text)
+    name, slash, key = text.strip().partition("/")
+    if not slash:
+        return await client.claim(name, proven=proven)
+    found = await client.indexed(await find_account(client, wallets, name), key, proven=proven)
+    if found is None:
+        raise UnknownName(f"{name} has indexed no claim under the key {key[:80]!r}")
+    return found
+
+
+async def find_policy(
+    client: Client,
+    wallets: Wallets,
+    kappa: str,
+    distrusted: Sequence[str] = (),
+    assumed_broken: Sequence[str] = (),
+    adjudicators: Sequence[str] = (),
+) -> Policy:
+    """The standard policy, changed by lists of atoms' names."""
+    judges = [await find_adjudicator(client, wallets, each) for each in items_of(adjudicators)]
+    return Policy.standard(
+        parse_kappa(kappa),
+        distrusted=[await find_atom(client, wallets, each) for each in items_of(distrusted)],
+        assumed_broken=[await find_atom(client, wallets, x) for x in items_of(assumed_broken)],
+        adjudicators=filter(None, judges) if judges else None,
+    )

@@ -25,6 +25,8 @@ def size_children(
             payees=caveats.payees,
             receipts=caveats.receipts,
             may_delegate=may_delegate,
+            evidence_above=caveats.evidence_above,
+            evidence_policy=caveats.evidence_policy,
         )
         for budget in budgets
     ]

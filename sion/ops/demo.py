@@ -22,7 +22,8 @@ from sion.client import (
     agent_id,
     size_children,
 )
-from sion.client.sentences import outcome_line, receipt_lines, signing_line, usd
+from sion.client.sentences import outcome_line, receipt_lines, signing_line
+from sion.client.sentences.phrases import usd
 from sion.errors import SionError
 from sion.ledger.operations import Operation
 from sion.node.devnet import serve_devnet

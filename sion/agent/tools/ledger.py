@@ -14,7 +14,8 @@ from sion.agent.policy import Effect
 from sion.agent.tools import CallFailed, CallInDoubt, Tool, object_schema
 from sion.client import Client, NodeError, Pay, Result, Signed, Unseen, Wallet, Wallets, parse_usd
 from sion.client.names import find_account
-from sion.client.sentences import outcome_line, usd
+from sion.client.sentences import outcome_line
+from sion.client.sentences.phrases import usd
 from sion.errors import SionError
 from sion.ledger.operations import PURPOSE_BYTES_MAX
 

@@ -1,44 +1,13 @@
-"""What a wallet is about to sign and what came of it, in words."""
+"""Accounts, agents and their payments, in words."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from sion.client.light import Proven, Receipt, Trust
-from sion.client.signing import Signed
+from sion.client.sentences.phrases import Names, listed, usd
 from sion.ledger import events, operations
 from sion.ledger.fields import short
-from sion.ledger.money import format_usd
-from sion.ledger.outcomes import Result
-
-Names = Callable[[bytes], str]
-
-_LISTED_MAX = 8
 
 
-def usd(amount: int) -> str:
-    return f"{format_usd(amount)} USD"
-
-
-def signing_line(signer: str, signed: Signed, name: Names) -> str:
-    what = describe_operation(signed.transactions[0].operation, name)
-    if (count := len(signed.transactions)) > 1:
-        what = f"A batch of {count}, starting with: {what}"
-    return f"{signer} signs: {what}. Fee {usd(signed.fee)}; valid until Pulse {signed.valid_until}."
-
-
-def outcome_line(result: Result, name: Names) -> str:
-    outcome = result.outcome
-    if outcome.status == "rejected":
-        return f"Rejected ({outcome.reason}); nothing happened, and no fee was paid."
-    if outcome.status == "failed":
-        return (
-            f"Pulse {outcome.pulse}: Failed ({outcome.reason}); "
-            f"nothing happened except the fee of {usd(outcome.fee)}."
-        )
-    what = _listed([describe_event(event, name) for event in result.events], "; ")
-    return f"Pulse {outcome.pulse}: Done: {what}; fee {usd(outcome.fee)}."
-
-
-def describe_operation(operation: operations.Operation, name: Names) -> str:
+def describe_operation(operation: operations.Operation, name: Names) -> str | None:
     match operation:
         case operations.Transfer(to, amount):
             return f"Send {usd(amount)} to {name(to)}"
@@ -71,10 +40,11 @@ def describe_operation(operation: operations.Operation, name: Names) -> str:
             return f"Reclaim what agent {short(agent)} has left"
         case operations.SetCard(agent):
             return f"Change the card of agent {short(agent)}"
-    return type(operation).__name__
+    return None
 
 
 def describe_caveats(caveats: operations.Caveats, name: Names) -> str:
+    threshold = caveats.evidence_above
     return ", ".join(
         (
             describe_payees(caveats.payees, name),
@@ -84,6 +54,7 @@ def describe_caveats(caveats: operations.Caveats, name: Names) -> str:
             f"until Pulse {caveats.expires_at}",
             "a receipt claim for every payment" if caveats.receipts else "no receipt claims",
             "may delegate narrower limits" if caveats.may_delegate else "may not delegate",
+            *([f"evidence above {usd(threshold)}"] if threshold is not None else []),
         )
     )
 
@@ -91,10 +62,10 @@ def describe_caveats(caveats: operations.Caveats, name: Names) -> str:
 def describe_payees(payees: Sequence[bytes] | None, name: Names) -> str:
     if payees is None:
         return "to anyone"
-    return f"only to {_listed(sorted(map(name, payees)), ', ')}" if payees else "to nobody"
+    return f"only to {listed(sorted(map(name, payees)), ', ')}" if payees else "to nobody"
 
 
-def describe_event(event: events.Event, name: Names) -> str:
+def describe_event(event: events.Event, name: Names) -> str | None:
     match event:
         case events.Transferred(sender, to, amount):
             return f"{name(sender)} sent {usd(amount)} to {name(to)}"
@@ -120,7 +91,7 @@ def describe_event(event: events.Event, name: Names) -> str:
         case events.Reclaimed(agent, amount=amount, to=to, parent=parent):
             heir = f"the budget of agent {short(parent)}" if parent else name(to)
             return f"agent {short(agent)} reclaimed: {usd(amount)} returned to {heir}"
-    return event.kind
+    return None
 
 
 def _describe_narrowing(narrow: operations.Narrow, name: Names) -> str:
@@ -138,35 +109,3 @@ def _describe_narrowing(narrow: operations.Narrow, name: Names) -> str:
         return f"Lift the narrowing of {agent}"
     verb = "Replace the narrowing of" if narrow.lift else "Narrow"
     return f"{verb} {agent} and all below it: {', '.join(limits)}"
-
-
-def _listed(items: list[str], separator: str) -> str:
-    rest = len(items) - _LISTED_MAX
-    return separator.join(items[:_LISTED_MAX]) + (f" and {rest} more" if rest > 0 else "")
-
-
-def trust_lines(trust: Trust) -> list[str]:
-    """What a light client's answer rests on."""
-    newest, chain = trust.newest, trust.newest.chain_id
-    lines = [
-        f"Block {newest.height} (Pulse {newest.pulse}, {trust.age_seconds:.0f} s old) of "
-        f"chain {short(chain)} is certified by {trust.stake} of {trust.total_stake} stake."
-    ]
-    if not trust.pinned:
-        lines.append(
-            "The chain is not pinned, so its validators are the node's word. "
-            f"Pin it with --chain or SION_CHAIN={chain.hex()}"
-        )
-    return lines
-
-
-def receipt_lines(proven: Proven[Receipt], name: Names) -> list[str]:
-    result, claim = proven.value.result, proven.value.claim
-    outcome = result.outcome
-    lines = [
-        outcome_line(result, name),
-        f"Receipt verified: transaction {short(outcome.digest)} is in block {outcome.height}.",
-    ]
-    if claim:
-        lines.append(f"Receipt claim {short(claim.id)} ({claim.schema}) is among its claims.")
-    return lines + trust_lines(proven.trust)

@@ -1,0 +1,69 @@
+"""Showing any object by its id."""
+
+import re
+from typing import Any
+
+import click
+import msgspec
+
+from sion import api
+from sion.api import subjects
+from sion.cli.common import Connected, connected, json_option, print_fields, print_json, trust_json
+from sion.client import Found, NodeError
+from sion.client.names import find_atom
+from sion.client.sentences import trust_lines
+from sion.client.sentences.phrases import printable
+from sion.errors import SionError
+
+_NOUNS = ("atom", "claim", "reservation", "challenge", "task", "log", "deal")
+
+
+@click.command()
+@click.argument("name", metavar="ID")
+@json_option
+@connected
+async def show(on: Connected, name: str, as_json: bool) -> None:
+    """Prove and show the bond, claim, reservation, challenge, task, log or deal with this ID.
+
+    ID may be the start of one, or a bond's OWNER:LABEL.
+    """
+    name = name.strip()
+    if not re.fullmatch(f"[0-9a-fA-F]{{{api.PREFIX_DIGITS_MIN},64}}", name):
+        name = (await find_atom(on.client, on.wallets, name)).hex()
+    matches: dict[str, Found[Any]] = {}
+    for noun in _NOUNS:
+        try:
+            matches[noun] = await getattr(on.client, noun)(name, proven=True)
+        except NodeError as error:
+            if error.status != 404:
+                raise
+    if not matches:
+        raise SionError(
+            f"no {', '.join(_NOUNS[:-1])} or {_NOUNS[-1]} on this chain starts with {name}; "
+            "for other ids there are `sion agent show`, `sion balance` and `sion tx`"
+        )
+    if len(matches) > 1:
+        both = " and ".join(f"{noun} {found.id.hex()}" for noun, found in matches.items())
+        raise SionError(f"{both} start alike; give more digits")
+    ((noun, found),) = matches.items()
+    fields = msgspec.to_builtins(subjects.LOOKUPS[noun].show(found.value))
+    fields.pop("id", None)
+    if as_json:
+        proof = found.trust and trust_json(found.trust)
+        print_json({"kind": noun, "id": found.id.hex(), **fields, "proof": proof})
+        return
+    print_fields([(noun, found.id.hex()), *_flattened(fields)])
+    if found.trust:
+        click.echo("\n".join(trust_lines(found.trust)))
+
+
+def _flattened(fields: dict[str, Any]) -> list[tuple[str, str]]:
+    lines = []
+    for key, value in fields.items():
+        if isinstance(value, dict) and key not in ("formula", "payload"):
+            lines += _flattened(value)
+        elif value not in (None, [], ""):
+            text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+            unit = " USD" if key.endswith("_usd") else ""
+            lines.append((key.removesuffix("_usd").replace("_", " "), printable(text) + unit))
+    return list(dict.fromkeys(lines))

@@ -1,0 +1,278 @@
+"""Commands for hiring, and for being hired."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from sion.cli.common import (
+    Connected,
+    connected,
+    exit_unless_ok,
+    json_option,
+    kappa_option,
+    print_fields,
+    print_json,
+    trust_json,
+)
+from sion.cli.inputs import as_digest, is_file, read_file, read_folder, read_text
+from sion.client import (
+    Acceptance,
+    CancelTask,
+    Claim,
+    Found,
+    IssueClaim,
+    NodeError,
+    PostTask,
+    SettleTask,
+    Task,
+    Wallet,
+    draft_attestation,
+    draft_result,
+    parse_usd,
+    task_id,
+)
+from sion.client.names import find_adjudicator, find_claim, find_policy, items_of
+from sion.client.sentences.phrases import counted, printable, usd
+from sion.client.tasks import DESCRIPTION_BYTES_MAX, VERIFIER_BOND, TaskFiles
+from sion.client.units import parse_pulses
+from sion.errors import SionError
+from sion.ledger.fields import readable, short
+
+CHECK_SCRIPT = "check.sh"
+
+attestations_option = click.option(
+    "--attestations", multiple=True, metavar="CLAIM,...", help="Its verifiers' claims."
+)
+
+
+@click.group()
+def task() -> None:
+    """Hire for a result that passes a rule fixed in advance.
+
+    A TASK is an id, or the start of one.
+    """
+
+
+@task.command(context_settings={"show_default": True})
+@click.argument("wallet")
+@click.argument("usd")
+@click.option("--worker", metavar="ACCOUNT", help="Else it is a bounty that anyone may settle.")
+@click.option("--spec", default="", help="What is wanted: a file, or the text itself.")
+@click.option("--check", metavar="PATH", help=f"A script, or a folder with a {CHECK_SCRIPT}.")
+@click.option("--requires", multiple=True, metavar="CLAIM,...", help="The result rests on these.")
+@click.option("--verifiers", multiple=True, metavar="ACCOUNT,...", help="Whose attestations count.")
+@click.option("--must-attest", multiple=True, metavar="ACCOUNT,...", help="Verifiers who must.")
+@click.option("--min-attestations", default=0, help="How many must, in all.")
+@click.option("--adjudicator", metavar="ATOM", help="Else its result cannot be challenged.")
+@click.option("--detection", default=900, metavar="PERMILLE", help="The chance to catch a lie.")
+@click.option("--reliance", default="1000", metavar="PULSES", help="How long backing is reserved.")
+@kappa_option
+@click.option(
+    "--deadline", default="1000", metavar="PULSES", help="From now; or a time, such as 2d."
+)
+@click.option("--agent", help="Pay from the budget of WALLET's agent, within its charter.")
+@connected
+async def post(
+    on: Connected,
+    wallet: str,
+    usd: str,
+    worker: str | None,
+    spec: str,
+    check: str | None,
+    requires: Sequence[str],
+    verifiers: Sequence[str],
+    must_attest: Sequence[str],
+    min_attestations: int,
+    adjudicator: str | None,
+    detection: int,
+    reliance: str,
+    kappa: str,
+    deadline: str,
+    agent: str | None,
+) -> None:
+    """Put USD in escrow for a task. Its spec and check stay here; the ledger gets their digest."""
+    poster, amount, status = on.wallets.load(wallet), parse_usd(usd), await on.client.status()
+    policy = await find_policy(on.client, on.wallets, kappa)
+    judge = await find_adjudicator(on.client, on.wallets, adjudicator)
+    payer = None if agent is None else (await on.agent(agent)).agent
+    caveats = payer and payer.charter.caveats
+    if caveats and caveats.evidence_policy and amount > (caveats.evidence_above or 0):
+        policy = caveats.evidence_policy
+        accepted = policy.adjudicators or ()
+        if judge not in accepted:
+            raise SionError(
+                "this amount is above the charter's evidence threshold, so no result could settle "
+                f"without one of its adjudicators; add --adjudicator {accepted[0].hex()}"
+            )
+    required = {(await find_claim(on.client, on.wallets, each)).id for each in items_of(requires)}
+    acceptance = Acceptance(
+        tuple(sorted(required)),
+        tuple(sorted({await on.account(each) for each in items_of(verifiers)})),
+        tuple(sorted({await on.account(each) for each in items_of(must_attest)})),
+        min_attestations,
+        policy,
+        judge,
+        detection,
+        parse_pulses(reliance, status.pulse_ms),
+    )
+    if check is not None and not acceptance.attestations_needed:
+        raise SionError(
+            "nobody would run the check, since the task needs no attestation; "
+            "add --verifiers, and --must-attest or --min-attestations"
+        )
+    until = status.pulse + parse_pulses(deadline, status.pulse_ms)
+    hired = None if worker is None else await on.account(worker)
+    description = read_text(spec, DESCRIPTION_BYTES_MAX) if is_file(spec) else spec.strip()
+    kept = TaskFiles().keep_spec(description, None if check is None else _check_files(check))
+
+    posting = PostTask(kept.digest, amount, until, hired, acceptance, payer.id if payer else None)
+    result = await on.send(poster, posting)
+    exit_unless_ok(result)
+    click.echo(f"task {task_id(result.outcome.digest).hex()}")
+    if judge is None:
+        click.echo("note: it names no adjudicator, so its results cannot be challenged", err=True)
+
+
+def _check_files(check: str) -> dict[str, bytes]:
+    path = Path(check)
+    files = read_folder(path) if path.is_dir() else {CHECK_SCRIPT: read_file(path)}
+    if CHECK_SCRIPT not in files:
+        raise SionError(f"{path} has no {CHECK_SCRIPT}, which is what verifiers run; add one")
+    return files
+
+
+@task.command(context_settings={"show_default": True})
+@click.argument("wallet")
+@click.argument("task")
+@click.argument("file")
+@click.option("--bond", default=VERIFIER_BOND, metavar="LABEL", help="WALLET's bond to stake.")
+@connected
+async def attest(on: Connected, wallet: str, task: str, file: str, bond: str) -> None:
+    """Vouch, on a bond, that FILE passes as TASK's output. FILE may be an output's digest."""
+    verifier, found = on.wallets.load(wallet), await on.client.task(task)
+    claim = await draft_attestation(on.client, verifier, found, _output(file), bond.strip())
+    await _publish(on, verifier, claim)
+
+
+@task.command()
+@click.argument("wallet")
+@click.argument("task")
+@click.argument("file")
+@attestations_option
+@connected
+async def submit(
+    on: Connected, wallet: str, task: str, file: str, attestations: Sequence[str]
+) -> None:
+    """Deliver FILE as TASK's output: publish the result on WALLET's bond, and settle."""
+    worker, found, output = on.wallets.load(wallet), await on.client.task(task), _output(file)
+    attested = await _claims(on, attestations)
+    result = await draft_result(on.client, worker, found, output, attested)
+    # A result locks the worker's bond, so none is published that plainly cannot settle.
+    if (hired := found.value.worker) and hired != worker.account:
+        raise SionError(f"task {short(found.id)} is for {on.wallets.name_of(hired)} alone")
+    if len(attested) < (needed := found.value.acceptance.attestations_needed):
+        raise SionError(
+            f"task {short(found.id)} is paid only with {counted(needed, 'attestation')} of its "
+            f"output, {output.hex()}; have its verifiers run `sion task attest`, and give their "
+            "claims with --attestations"
+        )
+    await _publish(on, worker, result)
+    exit_unless_ok(await on.send(worker, SettleTask(found.id, result.id, attested)))
+
+
+@task.command()
+@click.argument("wallet")
+@click.argument("task")
+@click.argument("result")
+@attestations_option
+@connected
+async def settle(
+    on: Connected, wallet: str, task: str, result: str, attestations: Sequence[str]
+) -> None:
+    """Take TASK's escrow for WALLET's claim RESULT, which is already published."""
+    worker, found = on.wallets.load(wallet), await on.client.task(task)
+    claim = await find_claim(on.client, on.wallets, result)
+    settlement = SettleTask(found.id, claim.id, await _claims(on, attestations))
+    exit_unless_ok(await on.send(worker, settlement))
+
+
+@task.command()
+@click.argument("wallet")
+@click.argument("task")
+@connected
+async def cancel(on: Connected, wallet: str, task: str) -> None:
+    """Refund TASK. Its worker may at any time; its poster after the deadline, or for a bounty."""
+    signing = on.wallets.load(wallet)
+    exit_unless_ok(await on.send(signing, CancelTask((await on.client.task(task)).id)))
+
+
+@task.command()
+@click.argument("task")
+@json_option
+@connected
+async def show(on: Connected, task: str, as_json: bool) -> None:
+    """Show TASK, proven as a light client, and its spec if that is kept here."""
+    found = await on.client.task(task, proven=True)
+    spec = TaskFiles().spec(found.value.spec)
+    if as_json:
+        local = readable(spec) if spec else {}
+        proof = found.trust and trust_json(found.trust)
+        print_json({"id": found.id.hex(), **readable(found.value), **local, "proof": proof})
+        return
+    print_fields(
+        (
+            *_task_fields(on, found),
+            ("description", printable(spec.description) if spec and spec.description else None),
+            ("check", spec and readable(spec.check)),
+        )
+    )
+
+
+def _task_fields(on: Connected, found: Found[Task]) -> list[tuple[str, object]]:
+    terms, acceptance, name = found.value, found.value.acceptance, on.wallets.name_of
+    closed = "" if terms.closed_at is None else f" at Pulse {terms.closed_at}"
+    overdue = ", past its deadline" if not closed and found.pulse > terms.deadline else ""
+    needed = acceptance.policy.required(terms.amount)
+    return [
+        ("task", found.id.hex()),
+        ("status", terms.status + closed + overdue),
+        ("amount", usd(terms.amount)),
+        ("poster", name(terms.poster)),
+        ("from agent", readable(terms.agent)),
+        ("refunds to", name(terms.refund_to)),
+        ("worker", name(terms.worker) if terms.worker else "anyone"),
+        ("deadline", f"Pulse {terms.deadline}"),
+        ("backing", f"{usd(needed)}, reserved for {counted(acceptance.reliance_pulses, 'Pulse')}"),
+        ("detection", f"at most {acceptance.detection_permille / 1000:g}"),
+        ("adjudicator", readable(acceptance.adjudicator) or "none"),
+        ("requires", ", ".join(readable(acceptance.requires)) or None),
+        ("verifiers", ", ".join(map(name, acceptance.verifiers)) or None),
+        ("must attest", ", ".join(map(name, acceptance.must_attest)) or None),
+        ("attestations", f"at least {n}" if (n := acceptance.attestations_needed) else None),
+        ("result", readable(terms.result)),
+        ("output", readable(terms.output)),
+        ("reservation", readable(terms.reservation)),
+        ("spec", terms.spec.hex()),
+    ]
+
+
+def _output(file: str) -> bytes:
+    digest = None if is_file(file) else as_digest(file)
+    return digest or TaskFiles().keep_output(read_file(file))
+
+
+async def _claims(on: Connected, lists: Sequence[str]) -> tuple[bytes, ...]:
+    found = [await find_claim(on.client, on.wallets, each) for each in items_of(lists)]
+    return tuple(dict.fromkeys(each.id for each in found))
+
+
+async def _publish(on: Connected, issuer: Wallet, claim: Claim) -> None:
+    """A second try in the same Pulse drafts the same claim, which is then there already."""
+    try:
+        await on.client.claim(claim.id)
+    except NodeError as error:
+        if error.status != 404:
+            raise
+        exit_unless_ok(await on.send(issuer, IssueClaim.of(claim)))
+    click.echo(f"claim {claim.id.hex()}")

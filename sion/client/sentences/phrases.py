@@ -1,0 +1,27 @@
+"""Small pieces that the sentences share."""
+
+from collections.abc import Callable
+
+from sion.ledger.money import format_usd
+
+Names = Callable[[bytes], str]
+
+_LISTED_MAX = 8
+
+
+def usd(amount: int) -> str:
+    return f"{format_usd(amount)} USD"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + ("" if count == 1 else "s")
+
+
+def listed(items: list[str], separator: str) -> str:
+    rest = len(items) - _LISTED_MAX
+    return separator.join(items[:_LISTED_MAX]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def printable(text: str) -> str:
+    """Someone else's text, which must not move a terminal's cursor or start a line of its own."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
