@@ -199,9 +199,13 @@ def test_a_damaged_run_is_named_and_never_answers(ledger, index):
     ledger.close()
     (path,) = (ledger.folder / "index" / index).iterdir()
     flip(path, 3)
-    ledger.open()
-    with pytest.raises(DamagedRun, match=f"{index}/0-1.run is damaged; restore"):
+
+    def open_and_read():
+        ledger.open()  # which looks up the next storage round
         contents(ledger), ledger.chain.history.find(outcome.digest, ledger.chain.head)
+
+    with pytest.raises(DamagedRun, match=f"{index}/0-1.run is damaged; restore"):
+        open_and_read()
 
 
 def test_a_damaged_block_in_the_tail_stops_the_start_and_is_left_alone(ledger):

@@ -28,7 +28,7 @@ def test_registering_draws_funding_and_bond_and_fills_the_bucket(ledger):
     agent = ledger.agent("agent")
     assert ledger.balance("dual carol") == 880 * USD - fee
     assert limits(agent) == (100, 50, 50, 0.05)
-    assert ledger.view.bond(agent.charter.atom).amount == 20 * USD
+    assert ledger.view.atom(agent.charter.atom).bond.amount == 20 * USD
 
 
 def test_the_first_of_several_refusals_to_register_wins(ledger):
