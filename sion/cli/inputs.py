@@ -10,6 +10,15 @@ from sion.ledger.fields import check_text
 FILE_BYTES_MAX = 256 << 20
 FOLDER_FILES_MAX = 10_000
 
+_PATH = re.compile(r"[^\s:]+\.(?:md|txt|json|log|pdf|csv|ya?ml)", re.IGNORECASE)
+
+
+def names_file(text: str) -> bool:
+    """For an option that takes a file or text. A mistyped path must not pass for the text."""
+    if not is_file(text) and _PATH.fullmatch(text):
+        raise SionError(f"there is no file {text}; check the path, or give the text in words")
+    return is_file(text)
+
 
 def is_file(text: str) -> bool:
     try:
@@ -61,7 +70,7 @@ def digest_of(text: str, *, text_too: bool = True) -> bytes:
     """Of the file with this name if there is one. Else the digest that it spells, or its own."""
     if not is_file(text) and (digest := as_digest(text)):
         return digest
-    if is_file(text) or not text_too:
+    if not text_too or names_file(text):
         return bundle_root(read_file(text))
     check_text("text", text)
     return bundle_root(text.encode())

@@ -15,7 +15,7 @@ from sion.cli.common import (
     print_json,
     trust_json,
 )
-from sion.cli.inputs import as_digest, is_file, read_file, read_folder, read_text
+from sion.cli.inputs import as_digest, is_file, names_file, read_file, read_folder, read_text
 from sion.client import (
     Acceptance,
     CancelTask,
@@ -123,7 +123,7 @@ async def post(
         )
     until = status.pulse + parse_pulses(deadline, status.pulse_ms)
     hired = None if worker is None else await on.account(worker)
-    description = read_text(spec, DESCRIPTION_BYTES_MAX) if is_file(spec) else spec.strip()
+    description = read_text(spec, DESCRIPTION_BYTES_MAX) if names_file(spec) else spec.strip()
     kept = TaskFiles().keep_spec(description, None if check is None else _check_files(check))
 
     posting = PostTask(kept.digest, amount, until, hired, acceptance, payer.id if payer else None)

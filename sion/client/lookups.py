@@ -1,16 +1,17 @@
 """Looking up claims, bonds, tasks, logs and deals."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
-from urllib.parse import quote
 
 from sion import api
 from sion.api import subjects
 from sion.client.answers import view_of
 from sion.client.connection import Connection, NodeError, Query
 from sion.client.light import LightClient, Trust
+from sion.errors import SionError
 from sion.ledger.assurance.backing import Backing
 from sion.ledger.assurance.decisions import Decision, decide
 from sion.ledger.assurance.policies import Policy
@@ -120,7 +121,12 @@ class Lookups:
         self, subject: subjects.Subject[T], wanted: bytes | str, proven: bool
     ) -> Found[T]:
         prefix = wanted.hex() if isinstance(wanted, bytes) else wanted.strip().lower()
-        path, trust = subject.path.format(quote(prefix, safe="")), None
+        if not re.fullmatch(f"[0-9a-f]{{{api.PREFIX_DIGITS_MIN},64}}", prefix):
+            raise SionError(
+                f"{prefix[:80]!r} is no {subject.noun}'s id; give {api.PREFIX_DIGITS_MIN} to 64 "
+                "hex digits"
+            )
+        path, trust = subject.path.format(prefix), None
         if proven:
             answer, view, trust = await self.light.state(path, subjects.ObjectAnswer[Any])
         else:
