@@ -121,7 +121,9 @@ def test_ledger_scale(compare, report, batches, folder):
 
     ledger.sign_enough(400_000)
     measure(compare, report, "ledger_scale", ledger, batches.work())
-    report.note("ledger_scale", f"at most {max(memory_mb):.0f} MB resident besides LMDB's pages")
+    own, runs = map(max, zip(*memory_mb, strict=True))
+    report.note("ledger_scale", f"at most {own:.0f} MB resident besides mapped stores")
+    report.note("ledger_scale", f"and at most {runs:.0f} MB of mapped sorted runs")
     report.note("ledger_scale", f"{disk_bytes / 1e9:.2f} GB on disk besides the signatures' window")
 
 
