@@ -25,7 +25,7 @@ format: $(VENV)/built
 	ruff check --fix-only
 	ruff format
 
-bench: $(VENV)/built
+bench: $(VENV)/built $(VENV)/peers
 	pytest bench -q --benchmark-autosave --benchmark-quiet $(if $(ONLY),-k '$(ONLY)')
 
 $(VENV)/bin/python:
@@ -38,12 +38,19 @@ $(VENV)/installed: pyproject.toml constraints.txt | $(VENV)/bin/python
 	$(VENV)/bin/pip install --quiet --constraint constraints.txt --no-build-isolation --editable '.[dev]'
 	@touch $@ $(VENV)/built
 
+# Installing `.[bench]` itself would compile the native core again.
+$(VENV)/peers: $(VENV)/installed
+	@echo "Installing the libraries that the benchmarks compare with."
+	$(VENV)/bin/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]["bench"], sep="\n")' > $@.txt
+	$(VENV)/bin/pip install --quiet --constraint constraints.txt --requirement $@.txt
+	@touch $@
+
 $(VENV)/built: $(VENV)/installed setup.py $(NATIVE)
 	@[ -z "$(filter-out $<,$?)" ] || $(VENV)/bin/python setup.py --quiet build_ext --inplace
 	@touch $@
 
 # Pins what is in the environment now, after a dependency was added or upgraded there.
-constraints:
+constraints: $(VENV)/peers
 	$(VENV)/bin/pip list --format=freeze --exclude sion --exclude pip > constraints.txt
 
 clean:

@@ -21,6 +21,10 @@ EXTENSIONS = {
     "envelope": [],
     "block": [],
     "validator": [],
+    "bm25": [],
+    "bm25_builder": [],
+    "bm25_segment": [],
+    "bm25_words": [],
 }
 
 # No -march: kernels name their own instruction sets, and one is chosen at run time.
