@@ -25,7 +25,7 @@ class Hold(Struct, frozen=True, array_like=True):
     atom: Id
     amount: Amount
     owed: Amount
-    """What it is paid if that atom is broken when the claim falls: the amount over κ."""
+    """Its share if that atom is broken when the claim falls: the amount over κ, up to the value."""
 
 
 class Reservation(Record, frozen=True):

@@ -41,7 +41,11 @@ def reserve(context: Context, consumer: bytes, terms: Accept) -> Reserved:
     allocation = allocate(backing, policy, decision.required)
     # Past that Pulse a bond could leave unchallenged, so the reservation would protect nobody.
     until = min(terms.until, allocation.challenge_until)
-    holds = tuple(Hold(atom, held, policy.covered(held)) for atom, held in allocation.holds.items())
+    # A bond that stands in several places can hold more than the reservation could ever claim.
+    holds = tuple(
+        Hold(atom, held, min(policy.covered(held), terms.value))
+        for atom, held in allocation.holds.items()
+    )
     context.put(identifier, Reservation(terms.claim, consumer, terms.value, until, holds))
     for hold in holds:
         bond = context.existing(Bond, hold.atom)

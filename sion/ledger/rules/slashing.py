@@ -63,7 +63,8 @@ def _falsify(context: Context, atom: bytes, challenged: bytes) -> list[ClaimFals
             causes = tuple(dict.fromkeys(leaf.id for leaf in leaves if not stands(leaf)))
             context.put(identifier, replace(claim, falsified_at=context.now, causes=causes))
             fallen.append(ClaimFalsified(identifier, claim.issuer, causes))
-            examine(context.linked(Kind.DEPENDENT, identifier))
+        # Also above a claim that stands, since one issued on a broken bond is false already.
+        examine(context.linked(Kind.DEPENDENT, identifier))
     return fallen
 
 
