@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
+from types import MappingProxyType
 
 import msgspec
 from blake3 import blake3
@@ -16,7 +17,7 @@ from sion.ledger.chain import Chain, Limits
 from sion.ledger.genesis import FundedAccount, Genesis, Validator
 from sion.ledger.money import USD
 from sion.ledger.operations import Caveats, Child, Operation, Pay, Register, Spawn, Transfer
-from sion.ledger.outcomes import Outcome
+from sion.ledger.outcomes import Outcome, Result
 from sion.ledger.transactions import ChainDomains, Transaction, sign_envelope
 from sion.ledger.view import Agent, View, agent_id, keyless_account
 from sion.node.admission import Admission
@@ -107,6 +108,11 @@ class Runner:
         answers = self.chain.commit(block)
         return [msgspec.msgpack.decode(answer, type=list[Outcome]) for answer in answers]
 
+    def last_block(self) -> list[Result]:
+        """With the ledger's own transaction, if it has one."""
+        head = self.chain.head
+        return [entry.result for entry in self.chain.history.entries(head, 0, head.transactions)]
+
     def objects(self) -> dict[bytes, bytes]:
         with self.chain.reading() as (state, _):
             return dict(leaves_of(state))
@@ -129,9 +135,10 @@ def child(budget: int = USD, *, name: str | None = None, fee_money: int = 0, **c
 class Ledger(Runner):
     """Signs by name. Alice, Bob and `dual carol` start with 1,000 each."""
 
+    BALANCES = MappingProxyType(dict.fromkeys(("alice", "bob", "dual carol", "faucet"), 1000 * USD))
+
     def __init__(self, folder: Path, limits: Limits | None = None) -> None:
-        names = ("alice", "bob", "dual carol", "faucet")
-        super().__init__(folder, genesis_of(dict.fromkeys(names, 1000 * USD)), limits)
+        super().__init__(folder, genesis_of(self.BALANCES), limits)
         self.now = 0
         self.view = View(self.get)
 
