@@ -40,6 +40,16 @@ def packed_root(data: ReadableBuffer, leaf_bytes: int) -> bytes:
     return Packed(data, leaf_bytes).root()
 
 
+def packed_leaf_hashes(data: ReadableBuffer, leaf_bytes: int) -> bytes:
+    """The hashes of leaves that lie end to end in `data`, themselves end to end."""
+    return Packed(data, leaf_bytes).digests(_LEAF.key)
+
+
+def parent_hashes(pairs: ReadableBuffer) -> bytes:
+    """The level above an even number of hashes that lie end to end."""
+    return Packed(pairs, 2 * DIGEST_BYTES).digests(_NODE.key)
+
+
 class Tree:
     """A whole log in memory, at 64 bytes a leaf, for handing out many proofs."""
 

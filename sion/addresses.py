@@ -1,0 +1,121 @@
+"""Following a stranger's URL without reaching this machine or the networks around it."""
+
+import ipaddress
+import socket
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+
+import aiohttp
+from aiohttp.abc import AbstractResolver, ResolveResult
+from yarl import URL
+
+from sion.errors import SionError
+
+REDIRECTS_MAX = 5
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+# Older versions of `ipaddress` call most of this block global.
+_PROTOCOL_ASSIGNMENTS = ipaddress.ip_network("192.0.0.0/24")
+
+
+class UrlRefused(SionError):
+    pass
+
+
+class PrivateAddress(UrlRefused):
+    pass
+
+
+def is_public(address: str) -> bool:
+    """False too for what is no address, or is one of the short forms such as `127.1`."""
+    try:
+        parsed = ipaddress.ip_address(address)
+    except ValueError:
+        return False
+    if isinstance(parsed, ipaddress.IPv4Address):
+        return parsed.is_global and not (parsed.is_multicast or parsed in _PROTOCOL_ASSIGNMENTS)
+    if parsed in _NAT64:
+        return is_public(str(ipaddress.IPv4Address(parsed.packed[-4:])))
+    if carried := parsed.ipv4_mapped or parsed.sixtofour:
+        return is_public(str(carried))
+    return parsed.is_global and parsed in _GLOBAL_UNICAST
+
+
+def http_url(text: str, base: URL | None = None) -> URL:
+    try:
+        url = base.join(URL(text)) if base else URL(text.strip())
+        usable = url.scheme in ("http", "https") and url.host and url.port
+    except ValueError:
+        usable = None
+    if not usable:
+        raise UrlRefused(f"{text[:80]!a} is not an http or https URL")
+    if url.user or url.password:
+        raise UrlRefused("the URL has a user name or password; leave them out")
+    return url
+
+
+class Guard(AbstractResolver):
+    """Admits public addresses, those of `private_hosts`, and with `allow_private` any.
+
+    It is the connection's own resolver, so the address that was checked is the one used.
+    """
+
+    def __init__(
+        self,
+        *,
+        allow_private: bool = False,
+        private_hosts: Iterable[str] = (),
+        resolver: AbstractResolver | None = None,
+    ) -> None:
+        self._allow_private = allow_private
+        self._private_hosts = {host.lower() for host in private_hosts}
+        self._resolver = resolver
+
+    def check(self, url: URL) -> None:
+        """For a host written as an address, which no resolver is asked about."""
+        host = url.raw_host or ""
+        if ":" in host or host.replace(".", "").isdigit():
+            self._admit(host, host)
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
+    ) -> list[ResolveResult]:
+        try:
+            found = await (self._resolver or aiohttp.ThreadedResolver()).resolve(host, port, family)
+        except UnicodeError:
+            raise UrlRefused(f"{host[:80]!a} is not a host's name") from None
+        for each in found:
+            self._admit(host, each["host"])
+        return found
+
+    async def close(self) -> None:
+        """An injected resolver stays its owner's to close."""
+
+    @asynccontextmanager
+    async def get(
+        self, text: str, timeout: aiohttp.ClientTimeout
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Checks every redirect. It uses no proxy and no cookie, and decompresses nothing."""
+        url = http_url(text)
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(resolver=self),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"Accept-Encoding": "identity"},
+            auto_decompress=False,
+            timeout=timeout,
+        ) as session:
+            for _ in range(1 + REDIRECTS_MAX):
+                self.check(url)
+                async with session.get(url, allow_redirects=False) as response:
+                    if response.status not in _REDIRECTS or "Location" not in response.headers:
+                        yield response
+                        return
+                    url = http_url(response.headers["Location"], url)
+        raise UrlRefused(f"the URL redirects more than {REDIRECTS_MAX} times")
+
+    def _admit(self, host: str, address: str) -> None:
+        if not (self._allow_private or host.lower() in self._private_hosts or is_public(address)):
+            leads = "is" if host == address else f"resolves to {address}, which is"
+            raise PrivateAddress(f"{host[:80]!a} {leads} not a public address")

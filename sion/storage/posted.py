@@ -1,0 +1,25 @@
+"""Which file each deal was posted for from this home.
+
+Its owner named the file, so accepting such a deal by hand need follow no locator.
+"""
+
+import os
+from pathlib import Path
+
+from sion.store.files import sion_home, write_file
+
+
+def note_posted(deal: bytes, file: Path) -> None:
+    write_file(_note(deal), os.fsencode(file.resolve()))
+
+
+def posted_file(deal: bytes) -> Path | None:
+    try:
+        file = Path(os.fsdecode(_note(deal).read_bytes()))
+    except FileNotFoundError:
+        return None
+    return file if file.is_file() else None
+
+
+def _note(deal: bytes) -> Path:
+    return sion_home() / "storage" / "posted" / deal.hex()
