@@ -9,6 +9,15 @@ import click
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_NEGATIVE = re.compile(r"-\$?[0-9.,]+")
+
+
+class _Negative(str):
+    """A number behind a space, or click would take it for an option. Converting drops the space."""
+
+    def __str__(self) -> str:
+        return self[1:]
+
 
 class LazyGroup(click.Group):
     """`table` gives each command's place under sion.cli and its line in the help."""
@@ -38,8 +47,7 @@ class LazyGroup(click.Group):
             near = " or ".join(map(repr, get_close_matches(args[0], self._table)))
             ctx.fail(f"No such command {args[0]!r}." + (f" Did you mean {near}?" if near else ""))
         name, command, rest = super().resolve_command(ctx, args)
-        # Click would take a negative amount for an unknown option. The space makes it a value.
-        return name, command, [re.sub(r"^(-\$?[0-9.,]+)$", r" \1", word) for word in rest]
+        return name, command, [_Negative(f" {w}") if _NEGATIVE.fullmatch(w) else w for w in rest]
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -65,10 +65,6 @@ async def remember(
     on: Connected, wallet: str, log: str, subject: str, predicate: str, value: str, kind: AtomKind
 ) -> None:
     """Append an atom to LOG here. It costs nothing, and the ledger learns of it at a commit."""
-    # The command line's parser puts a space before a negative number, to tell it from an option.
-    value = (
-        value[1:] if value.startswith(" -") and value[2:].strip("$0123456789.,") == "" else value
-    )
     atom = MemoryAtom.new(subject, predicate, value, kind)
     async with _writing(on, on.wallets.load(wallet), log) as (kept, head):
         number = kept.append([atom], head)

@@ -185,3 +185,8 @@ async def test_bad_input_names_its_cause_and_costs_nothing(sion, claim, command,
     before = (await sion("balance treasury")).out
     assert message in (await sion(command.replace("CLAIM", claim), code=1)).err
     assert (await sion("balance treasury")).out == before
+
+
+async def test_text_that_looks_like_a_negative_number_stays_as_typed(sion):
+    issued = await sion("claim issue bob -5 --schema -1.5")
+    assert 'Publish the claim "-5" (-1.5)' in issued.out
