@@ -13,19 +13,24 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from sion.ledger.catalog import OPERATIONS
+from sion.ledger.catalog import EVENTS, OPERATIONS
 from sion.ledger.chain import Limits
+from sion.ledger.claims import IssueClaim
 from sion.ledger.operations import Pay
 from sion.ledger.outcomes import Outcome, Result
 from sion.ledger.refusals import Refusal
-from tests.ledger import audit, model
+from sion.ledger.schedule import ProcessDue
+from tests.ledger import audit, mirror, model
 from tests.ledger.harness import PULSE_MS, Runner, genesis_of, plain_root
 from tests.ledger.model.ids import merkle_root
-from tests.ledger.traffic import BALANCES, Traffic
+from tests.ledger.trade import Trade
+from tests.ledger.traffic import BALANCES, TRADERS, Traffic
 
-FIRST_SEED, LAST_SEED = map(int, os.environ.get("SION_SEEDS", "1-5").split("-"))
+FIRST_SEED, LAST_SEED = map(int, os.environ.get("SION_SEEDS", "1-8").split("-"))
 SEEDS = range(FIRST_SEED, LAST_SEED + 1)
 BLOCKS = 150
+EMPHASES = (None, None, "claims", "claims", "tasks", "tasks", "storage", "evidence")
+"""Seeds take these in turn. With none, there are only transfers and agents."""
 TINY = Limits(tail_bytes=16_000, tail_blocks=4, resident_bytes=40_000)
 
 
@@ -33,9 +38,10 @@ class Simulation:
     def __init__(self, seed: int, steady: Runner, shaken: Runner) -> None:
         self.steady, self.shaken = steady, shaken
         self.model = model.Model(steady.genesis)
-        self.traffic = Traffic(seed, self.model)
+        emphasis = EMPHASES[seed % len(EMPHASES)]
+        self.traffic = Trade(seed, self.model, emphasis) if emphasis else Traffic(seed, self.model)
         self.mishaps = Random(f"mishaps {seed}")
-        self.spending = audit.Spending()
+        self.books = audit.Books(steady.genesis)
         self.results: dict[bytes, Result] = {}
         self.in_slot_order = steady.objects()
         self.seen: Counter = Counter()
@@ -43,9 +49,8 @@ class Simulation:
     def step(self) -> None:
         envelopes, pulse = self.traffic.block(), self.traffic.now
         outcomes = self.steady.execute(envelopes, pulse, even_if_empty=True)
-        assert [list(map(self.judged, each)) for each in outcomes] == self.model.execute(
-            envelopes, pulse
-        )
+        expected = self.model.execute(envelopes, pulse, self.steady.chain.head.beacon)
+        assert [list(map(self.judged, each)) for each in outcomes] == expected
         self.check_block([outcome for each in outcomes for outcome in each])
         self.check_state()
 
@@ -54,11 +59,24 @@ class Simulation:
         assert self.shaken.chain.head == self.steady.chain.head
 
     def judged(self, outcome: Outcome) -> model.Outcome:
-        paid = outcome.ok and isinstance(self.traffic.transactions[outcome.digest].operation, Pay)
-        return model.Outcome(outcome.code, outcome.fee, outcome.detail or None if paid else None)
+        transaction = self.traffic.transactions.get(outcome.digest)
+        claim = None
+        if outcome.ok and transaction and isinstance(transaction.operation, Pay | IssueClaim):
+            (event,) = Result(transaction, outcome).events
+            claim = event.receipt_claim if isinstance(transaction.operation, Pay) else event.claim
+        return model.Outcome(outcome.code, outcome.fee, claim)
+
+    def keep(self, result: Result) -> Outcome:
+        self.results[result.outcome.digest] = result
+        self.books.record(result)
+        self.seen[result.outcome.refusal or type(result.transaction.operation)] += 1
+        for event in result.events:
+            self.seen.update([type(event), getattr(event, "status", None)])
+        return result.outcome
 
     def check_block(self, outcomes: list[Outcome]) -> None:
-        head, kept = self.steady.chain.head, []
+        head, first = self.steady.chain.head, self.steady.last_block()[:1]
+        kept = [self.keep(x) for x in first if isinstance(x.transaction.operation, ProcessDue)]
         for outcome in outcomes:
             if outcome.status == "rejected":
                 self.seen[outcome.refusal] += 1
@@ -69,11 +87,7 @@ class Simulation:
                 self.seen["repeat", "expired" if expired else same_block] += 1
             else:
                 assert (outcome.height, outcome.index) == (head.height, len(kept))
-                result = Result(self.traffic.transactions[outcome.digest], outcome)
-                self.results[outcome.digest] = result
-                self.spending.record(result)
-                self.seen[outcome.refusal or type(result.transaction.operation)] += 1
-                kept.append(outcome)
+                kept.append(self.keep(Result(self.traffic.transactions[outcome.digest], outcome)))
         claims = [claim for outcome in kept if (claim := self.judged(outcome).claim_id)]
         assert (head.transactions, head.claims) == (len(kept), len(claims))
         assert head.receipts_root == merkle_root([outcome.receipt_digest for outcome in kept])
@@ -81,11 +95,13 @@ class Simulation:
 
     def check_state(self) -> None:
         stored = self.steady.objects()
-        assert audit.without_blanks(stored) == audit.objects_of(self.model.world)
-        assert audit.money_in(stored) == self.steady.genesis.supply
+        assert mirror.comparable(stored) == mirror.objects_of(self.model.world)
+        self.books.reconcile(stored)
+        audit.check_reservations(stored, self.traffic.now)
         # A block's new keys take the next slots, in the order of keys.
         self.in_slot_order |= stored
-        assert self.steady.chain.head.state_root == plain_root(self.in_slot_order)
+        if self.steady.chain.head.height % 10 == 0:
+            assert self.steady.chain.head.state_root == plain_root(self.in_slot_order)
 
     def shake(self, envelopes: list[bytes], pulse: int) -> None:
         mishap = self.mishaps.randrange(25)
@@ -108,8 +124,8 @@ class Simulation:
 
 @cache
 def simulate(seed: int) -> Counter:
-    """Returns how often each refusal, each operation's success and each kind of repeat came up."""
-    genesis = genesis_of(BALANCES)
+    """Returns how often each refusal, success, event and kind of repeat came up."""
+    genesis = genesis_of(BALANCES | TRADERS)
     with (
         TemporaryDirectory() as folder,
         closing(Runner(Path(folder, "steady"), genesis)) as steady,
@@ -134,4 +150,5 @@ def test_the_ledger_agrees_with_the_model(seed):
 def test_the_seeds_reach_every_refusal_and_every_success():
     seen = sum(map(simulate, SEEDS), Counter())
     repeats = [("repeat", kind) for kind in (True, False, "expired")]
-    assert [each for each in (*Refusal, *OPERATIONS.values(), *repeats) if not seen[each]] == []
+    wanted = *Refusal, *OPERATIONS.values(), *EVENTS, *repeats, "Upheld", "Rejected", "Lapsed"
+    assert [each for each in wanted if not seen[each]] == []

@@ -1,4 +1,7 @@
-"""Seeded random blocks. Most of each choice is sensible, so that deep states are reached."""
+"""Seeded random blocks of transfers and agents' work. `trade` adds the other operations.
+
+Most of each choice is sensible, so that deep states are reached.
+"""
 
 from random import Random
 
@@ -20,8 +23,10 @@ BALANCES = {
     "bob": 100_000 * USD,
     "dual carol": 100_000 * USD,
     "faucet": 1_000_000 * USD,
-    "whale": AMOUNT_MAX - 1_300_000 * USD,
+    "whale": AMOUNT_MAX // 2 - 2_000_000 * USD,
 }
+TRADERS = {f"dual trader {number}": 100_000 * USD for number in range(5)}
+TRADERS["dual whale"] = AMOUNT_MAX // 2
 NAMES = [*BALANCES, *(f"key {number}" for number in range(22)), "dual key"]
 
 Intent = tuple[bytes, ops.Operation]
@@ -36,7 +41,7 @@ class Traffic:
         self.model, self.world = model, model.world
         self.domains = ChainDomains(model.chain_id)
         self.now = 0
-        self.keyring = {account(name): keys(name) for name in NAMES}
+        self.keyring = {account(name): keys(name) for name in (*NAMES, *TRADERS)}
         self.people = [account(name) for name in BALANCES if name != "faucet"]
         self.others = [account(name) for name in NAMES if name not in BALANCES]
         self.shops = [TREASURY, bytes(32), b"\xff" * 32, self.people[0], self.others[0]]
@@ -75,8 +80,11 @@ class Traffic:
 
     # Blocks and envelopes
 
+    def pause(self) -> int:
+        return self.rarely(self.pick(0, 0, 1, 1, 3), 30, 30, 300, 1100, 2**30)
+
     def block(self) -> list[bytes]:
-        self.now += self.rarely(self.pick(0, 0, 1, 1, 3), 30, 30, 300, 1100, 2**30)
+        self.now += self.pause()
         self.live = {each.id for each in self.world.agents.values() if each.live(self.now)}
         # Oversight of one agent and its own acts then often meet in the same block.
         self.focus = None
@@ -117,9 +125,12 @@ class Traffic:
             transactions.append(Transaction(sender, spawn, self.now, USD, signer.public, (), nonce))
             agent = agent_id(self.domains.transaction.digest(transactions[-1].encode()))
             sender = keyless_account(agent)
+        return [self.batch(signer, transactions)]
+
+    def batch(self, signer: SigningKeys, transactions: list[Transaction]) -> bytes:
         envelope, digests = sign_envelope(self.domains, signer, transactions, batched=True)
         self.transactions.update(zip(digests, transactions, strict=True))
-        return [envelope]
+        return envelope
 
     def envelope(self) -> bytes:
         sender, operation = self.intent()
@@ -220,7 +231,7 @@ class Traffic:
         (choose,) = self.random.choices(list(self.weights), list(self.weights.values()))
         if not self.live:
             choose = self.pick(self.register, self.register, self.transfer)
-        sender, operation = choose()
+        sender, operation = choose() or self.transfer()
         if hasattr(operation, "agent"):
             operation = replace(operation, agent=self.rarely(operation.agent, sender))
         return self.rarely(sender, self.anyone()), operation

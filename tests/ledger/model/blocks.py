@@ -5,11 +5,30 @@ from dataclasses import dataclass
 
 from sion.crypto.hashing import Domain
 from sion.ledger import operations
+from sion.ledger.bonds import PostBond, WithdrawBond
+from sion.ledger.challenges import OpenChallenge, Rule
+from sion.ledger.claims import IndexClaim, IssueClaim
+from sion.ledger.deals import AcceptDeal, CloseDeal, PostDeal, ProveStorage, SettleDeal
 from sion.ledger.genesis import Genesis
+from sion.ledger.logs import CommitLog, OpenLog
 from sion.ledger.refusals import Refusal
-from tests.ledger.model import accounts, charters, oversight
+from sion.ledger.reservations import Accept, Release
+from sion.ledger.tasks import CancelTask, PostTask, SettleTask
+from tests.ledger.model import (
+    accounts,
+    bonds,
+    challenges,
+    charters,
+    claims,
+    deals,
+    logs,
+    oversight,
+    reservations,
+    tasks,
+)
 from tests.ledger.model.envelopes import DUAL, Envelope, Member, check_signatures, read_envelope
 from tests.ledger.model.ids import TREASURY, keys_digest
+from tests.ledger.model.records import divide_up
 from tests.ledger.model.world import Call, Refused, World, require
 
 RULES = {
@@ -24,6 +43,24 @@ RULES = {
     operations.Revoke: oversight.revoke,
     operations.Narrow: oversight.narrow,
     operations.Reclaim: oversight.reclaim,
+    PostBond: bonds.post,
+    WithdrawBond: bonds.withdraw,
+    IssueClaim: claims.issue,
+    IndexClaim: claims.index,
+    Accept: reservations.accept,
+    Release: reservations.release,
+    OpenChallenge: challenges.open_challenge,
+    Rule: challenges.rule,
+    PostTask: tasks.post,
+    SettleTask: tasks.settle,
+    CancelTask: tasks.cancel,
+    OpenLog: logs.open_log,
+    CommitLog: logs.commit,
+    PostDeal: deals.post,
+    AcceptDeal: deals.accept,
+    ProveStorage: deals.prove,
+    SettleDeal: deals.settle,
+    CloseDeal: deals.close,
 }
 
 
@@ -46,9 +83,17 @@ class Model:
             self.world.keys[keys_digest(account.keys)] = account.keys
             self.world.accounts[keys_digest(account.keys)].balance = account.balance
 
-    def execute(self, envelopes: Sequence[bytes], pulse: int) -> list[list[Outcome]]:
-        """Each member's outcome, or a single one for an envelope that cannot be read."""
+    def execute(
+        self, envelopes: Sequence[bytes], pulse: int, beacon: bytes = b""
+    ) -> list[list[Outcome]]:
+        """Each member's outcome, or a single one for an envelope that cannot be read.
+
+        Everything that has fallen due comes first. The model has no limit on how much that is.
+        """
         self.world.now = pulse
+        reservations.expire(self.world)
+        challenges.lapse(self.world)
+        deals.open_rounds(self.world, beacon)
         # Admission comes first, so it knows only the keys that earlier blocks stored.
         admitted = [self.admit(raw) for raw in envelopes]
         return [
@@ -62,6 +107,8 @@ class Model:
         envelope = None
         try:
             envelope = read_envelope(raw, self.transactions)
+            for member in envelope.members:
+                require(type(member.transaction.operation) in RULES, Refusal.UNKNOWN_OPERATION)
             check_signatures(envelope, self.world.keys, self.chain_id)
         except Refused as refused:
             return [Outcome(refused.refusal)] * (len(envelope.members) if envelope else 1)
@@ -110,7 +157,3 @@ class Model:
 
         require(fee <= transaction.max_fee, Refusal.FEE_TOO_LOW)
         require(fee <= sender.balance, Refusal.FEE_UNAFFORDABLE)
-
-
-def divide_up(dividend: int, divisor: int) -> int:
-    return (dividend + divisor - 1) // divisor

@@ -2,11 +2,21 @@
 
 from copy import copy
 
-from sion.ledger import claims
+from sion.ledger.assurance.formulas import And, Atom, AtomClass
+from sion.ledger.claims import Claim
 from sion.ledger.operations import Caveats, Child, Pay, Register, SetCard, Spawn
 from sion.ledger.refusals import Refusal
-from tests.ledger.model.ids import agent_id, keyless_account
-from tests.ledger.model.world import Agent, Bond, Call, Narrowing, World, require
+from tests.ledger.model.algebra import signature
+from tests.ledger.model.ids import agent_id, bond_id, keyless_account
+from tests.ledger.model.records import Bond
+from tests.ledger.model.spending import (
+    acting_agent,
+    check_charter,
+    check_evidence,
+    check_unexpired,
+    spend,
+)
+from tests.ledger.model.world import Agent, Call, World, require
 
 DEPTH_MAX = 8
 
@@ -22,8 +32,8 @@ def register(world: World, call: Call, operation: Register) -> None:
     backer.balance -= operation.funding + operation.bond
     identifier = agent_id(call.digest, 0)
     label = f"charter:{identifier.hex()}"
-    atom = claims.atom_id(claims.AtomClass.ECONOMIC, f"bond:{call.sender.hex()}:{label}")
-    world.bonds[atom] = Bond(operation.bond, call.sender, label)
+    atom = bond_id(call.sender, label, AtomClass.ECONOMIC)
+    world.bonds[atom] = Bond(call.sender, label, amount=operation.bond)
     terms = Child(operation.funding, operation.caveats, operation.account, card=operation.card)
     create(world, call, identifier, terms, parent=None, atom=atom)
 
@@ -61,35 +71,15 @@ def spawn(world: World, call: Call, operation: Spawn) -> None:
 def pay(world: World, call: Call, payment: Pay) -> bytes | None:
     """Returns the id of the receipt claim, if the charter issues receipts."""
     agent = acting_agent(world, call, payment.agent)
-    require(payment.amount <= agent.remaining, Refusal.BUDGET_EXCEEDED)
-    for limits in (agent.caveats, *agent.narrowings):
-        check_unexpired(world, limits)
-        require(limits.payees is None or payment.payee in limits.payees, Refusal.PAYEE_NOT_ALLOWED)
-        most = limits.max_per_payment
-        require(most is None or payment.amount <= most, Refusal.ABOVE_PAYMENT_LIMIT)
-    require(payment.amount <= agent.tokens_at(world.now), Refusal.BUCKET_TOO_LOW)
-
-    agent.refill(world.now)
-    agent.tokens -= payment.amount
-    agent.remaining -= payment.amount
-    world.accounts[payment.payee].balance += payment.amount
+    check_charter(world, agent, payment.payee, payment.amount)
+    check_evidence(world, agent, payment.payee, payment.amount, payment.evidence)
+    spend(world, agent, payment.amount)
+    world.give(payment.payee, payment.amount)
     return receipt(call, agent, payment).id if agent.caveats.receipts else None
 
 
 def set_card(world: World, call: Call, operation: SetCard) -> None:
     acting_agent(world, call, operation.agent).card = operation.card
-
-
-def acting_agent(world: World, call: Call, identifier: bytes) -> Agent:
-    agent = world.agent(identifier)
-    require(agent.account == call.sender, Refusal.NOT_THE_AGENT)
-    require(not agent.revoked, Refusal.CHARTER_REVOKED)
-    require(not agent.suspended, Refusal.CHARTER_SUSPENDED)
-    return agent
-
-
-def check_unexpired(world: World, limits: Caveats | Narrowing) -> None:
-    require(limits.expires_at is None or world.now <= limits.expires_at, Refusal.CHARTER_EXPIRED)
 
 
 def check_account_is_free(world: World, call: Call, account: bytes, backer: bytes) -> None:
@@ -106,6 +96,9 @@ def check_no_wider(child: Caveats, parent: Caveats) -> None:
     require(child.max_per_payment <= parent.max_per_payment, Refusal.WIDER_PAYMENT_LIMIT)
     require(child.expires_at <= parent.expires_at, Refusal.WIDER_EXPIRY)
     require(child.receipts or not parent.receipts, Refusal.RECEIPTS_REQUIRED)
+    if parent.evidence_policy:
+        require(child.evidence_policy == parent.evidence_policy, Refusal.WIDER_EVIDENCE)
+        require(child.evidence_above <= parent.evidence_above, Refusal.WIDER_EVIDENCE)
 
 
 def carve(parent: Agent, child: Child, now: int) -> None:
@@ -155,14 +148,12 @@ def create(
     return agent
 
 
-def receipt(call: Call, agent: Agent, payment: Pay) -> claims.Claim:
-    lattice = claims.MODULE_LATTICE
-    signature = claims.Or((lattice, claims.SHA2_256)) if call.dual else lattice
-    return claims.Claim(
+def receipt(call: Call, agent: Agent, payment: Pay) -> Claim:
+    return Claim(
         issuer=call.sender,
         schema="receipt.agent.payment/v1",
         subject=payment.payee.hex(),
         payload=call.digest + payment.encode(),
-        formula=claims.And((signature, claims.Atom(agent.atom))),
+        formula=And((signature(call.dual), Atom(agent.atom))),
         valid_for=1_000_000,
     )

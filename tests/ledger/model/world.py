@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from sion.ledger.operations import Caveats
 from sion.ledger.refusals import Refusal
+from tests.ledger.model.records import Bond, Challenge, Deal, Issued, Log, Reservation, Task
 
 
 class Refused(Exception):
@@ -102,18 +103,19 @@ class Account:
 
 
 @dataclass
-class Bond:
-    amount: int
-    owner: bytes
-    label: str
-
-
-@dataclass
 class World:
     accounts: dict[bytes, Account] = field(default_factory=lambda: defaultdict(Account))
     keys: dict[bytes, bytes] = field(default_factory=dict)
     agents: dict[bytes, Agent] = field(default_factory=dict)
     bonds: dict[bytes, Bond] = field(default_factory=dict)
+    claims: dict[bytes, Issued] = field(default_factory=dict)
+    """In the order of issue."""
+    index: dict[tuple[bytes, str], bytes] = field(default_factory=dict)
+    reservations: dict[bytes, Reservation] = field(default_factory=dict)
+    challenges: dict[bytes, Challenge] = field(default_factory=dict)
+    tasks: dict[bytes, Task] = field(default_factory=dict)
+    logs: dict[bytes, Log] = field(default_factory=dict)
+    deals: dict[bytes, Deal] = field(default_factory=dict)
     now: int = 0
 
     def keys_of(self, account: bytes) -> bytes:
@@ -126,6 +128,35 @@ class World:
     def agent(self, identifier: bytes) -> Agent:
         require(identifier in self.agents, Refusal.UNKNOWN_AGENT)
         return self.agents[identifier]
+
+    def take(self, account: bytes, amount: int) -> None:
+        require(amount <= self.accounts[account].balance, Refusal.INSUFFICIENT_BALANCE)
+        self.accounts[account].balance -= amount
+
+    def give(self, account: bytes, amount: int) -> None:
+        self.accounts[account].balance += amount
+
+    # What the ledger keeps in a bond's record, and the model counts afresh.
+
+    def bond_named(self, owner: bytes, label: str) -> bytes | None:
+        names = {(bond.owner, bond.label): atom for atom, bond in self.bonds.items()}
+        return names.get((owner, label))
+
+    def live_reservations(self) -> list[Reservation]:
+        return [each for each in self.reservations.values() if each.live]
+
+    def reserved(self, atom: bytes) -> int:
+        return sum(each.holds.get(atom, 0) for each in self.live_reservations())
+
+    def claimable(self, atom: bytes) -> int:
+        return sum(each.could_claim(atom) for each in self.live_reservations())
+
+    def locked_until(self, atom: bytes) -> int | None:
+        ends = (each.challenge_until for each in self.claims.values() if atom in each.atoms)
+        return max(ends, default=None)
+
+    def open_challenges(self, atom: bytes) -> int:
+        return sum(each.atom == atom and each.status == "Open" for each in self.challenges.values())
 
 
 @dataclass(frozen=True)
