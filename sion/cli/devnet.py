@@ -13,6 +13,7 @@ import uvloop
 from sion import api
 from sion.cli.common import Connected, connected
 from sion.client.units import parse_duration_ms, parse_pulses
+from sion.client.wallets import WalletError, Wallets
 from sion.errors import SionError
 from sion.ledger.devnet import PEOPLE, PERSON_BALANCE
 from sion.ledger.genesis import VALIDATORS_MAX
@@ -90,7 +91,9 @@ async def _serve(folder: Path, settings: "Settings", host: str, port: int) -> No
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with serve_devnet(folder, settings, host, port) as node:
+    # What this machine calls its accounts is told to nobody beyond it.
+    names = _wallet_account if _is_loopback(host) else None
+    async with serve_devnet(folder, settings, host, port, names) as node:
         chain = node.engine.chain
         click.echo(f"chain {chain.domains.chain_id.hex()}")
         click.echo(f"kept in {folder}, at height {chain.head.height} and Pulse {node.engine.pulse}")
@@ -109,6 +112,13 @@ async def advance(on: Connected, pulses: str) -> None:
     if not 1 <= count <= api.ADVANCE_PULSES_MAX:
         raise SionError(f"advance by 1 to {api.ADVANCE_PULSES_MAX} Pulses, not {count}")
     click.echo(f"Pulse {(await on.client.advance(count)).pulse}")
+
+
+def _wallet_account(name: str) -> bytes | None:
+    try:
+        return Wallets(devnet=True).account(name)
+    except WalletError:
+        return None
 
 
 def _parse_address(text: str) -> tuple[str, int]:

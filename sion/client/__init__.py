@@ -2,6 +2,7 @@
 
 from sion.client.client import Client, Unseen
 from sion.client.connection import NodeError, NodeUnreachable, OutcomeUnknown, WrongChain
+from sion.client.finding import Match
 from sion.client.light import LightClient, Proven, Receipt, Trust
 from sion.client.lookups import Found
 from sion.client.signing import Signed, Signer
@@ -60,12 +61,17 @@ from sion.ledger.refusals import Refusal
 from sion.ledger.reservations import Accept, Release, Reservation, reservation_id
 from sion.ledger.tasks import Acceptance, CancelTask, PostTask, SettleTask, Task, task_id
 from sion.ledger.view import agent_id
+from sion.trust.answers import AgentRecord
+from sion.trust.attestations import EnclavePolicy, Verdict
+from sion.trust.listings import Listed, Listing, Terms
+from sion.trust.offers import Offer
 
 __all__ = [
     "USD",
     "Accept",
     "AcceptDeal",
     "Acceptance",
+    "AgentRecord",
     "And",
     "Atom",
     "AtomClass",
@@ -82,6 +88,7 @@ __all__ = [
     "Deal",
     "DealTerms",
     "Decision",
+    "EnclavePolicy",
     "Formula",
     "Found",
     "IndexClaim",
@@ -89,10 +96,14 @@ __all__ = [
     "KeyPolicy",
     "LeafProof",
     "LightClient",
+    "Listed",
+    "Listing",
     "LogHead",
+    "Match",
     "Narrow",
     "NodeError",
     "NodeUnreachable",
+    "Offer",
     "OpenChallenge",
     "OpenLog",
     "Or",
@@ -127,10 +138,12 @@ __all__ = [
     "Spawn",
     "Suspend",
     "Task",
+    "Terms",
     "Transfer",
     "Trust",
     "UnknownName",
     "Unseen",
+    "Verdict",
     "Wallet",
     "WalletError",
     "Wallets",

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from sion import api
 from sion.client.answers import result_of, view_of
 from sion.client.connection import Connection, NodeError, OutcomeUnknown, Query
+from sion.client.finding import Finding
 from sion.client.light import LightClient
 from sion.client.lookups import Lookups
 from sion.client.signing import Signed, Signer
@@ -35,7 +36,7 @@ class Unseen:
     certified_pulse: int
 
 
-class Client(Lookups):
+class Client(Lookups, Finding):
     """A connection to one node. Its reads take the node's word, and those of `light` prove it.
 
     `url` and `chain` default to SION_NODE and SION_CHAIN. A transaction whose answer is lost is

@@ -4,7 +4,7 @@ import asyncio
 import errno
 import os
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,10 +23,13 @@ from sion.node import sequencer
 from sion.node.certifier import SoloCertifier
 from sion.node.clock import Clock, ManualClock
 from sion.node.engine import Engine
+from sion.node.follower import following
 from sion.node.handlers import NodeApi
 from sion.node.sequencer import Stopped
 from sion.node.signatures import SignatureWindow
+from sion.node.trust_reader import NodeReader
 from sion.store.files import StoreError, check_version, locked, write_file
+from sion.trust.routes import Names, TrustApi
 
 VALIDATORS_DEFAULT = 4
 PULSE_MS_DEFAULT = 10_000
@@ -69,18 +72,29 @@ class Devnet:
 
 @asynccontextmanager
 async def serve_devnet(
-    folder: Path, settings: Settings | None = None, host: str = "127.0.0.1", port: int = 0
+    folder: Path,
+    settings: Settings | None = None,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    names: Names | None = None,
 ) -> AsyncIterator[Devnet]:
-    """Serves the chain in `folder`, making it if there is none. Port 0 takes any free port."""
+    """Serves the chain in `folder`, making it if there is none. Port 0 takes any free port.
+
+    The trust routes know the well-known accounts by name, and any that `names` gives.
+    """
     settings = settings or Settings()
     async with AsyncExitStack() as stack:
         opened = ExitStack()
         stack.push_async_callback(asyncio.to_thread, opened.close)
         engine = await asyncio.to_thread(opened.enter_context, open_devnet(folder, settings))
         listener = stack.enter_context(_listen(host, port))
+        follower = await stack.enter_async_context(following(engine, folder / "trust"))
 
         verifier_name = "native and liboqs" if settings.cross_check else settings.verifier
-        application = NodeApi(engine, verifier_name).application()
+        node_api = NodeApi(engine, verifier_name)
+        application = node_api.application()
+        TrustApi(NodeReader(engine, follower), names).mount(application)
+        _tell_of_blocks(engine, node_api.on_certified, follower.on_certified)
         runner = web.AppRunner(application, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
@@ -106,6 +120,20 @@ def open_devnet(folder: Path, settings: Settings) -> Iterator[Engine]:
         clock = ManualClock(opened.head.time_ms) if genesis.manual_clock else Clock()
         engine = Engine(opened, verifier, certifier, signatures, clock, settings.queue_limits)
         yield stack.enter_context(closing(engine))
+
+
+def _tell_of_blocks(engine: Engine, *listeners: Callable[[], None]) -> None:
+    """Calls the listeners on the running loop after each block."""
+    loop = asyncio.get_running_loop()
+
+    def tell() -> None:
+        for listener in listeners:
+            listener()
+
+    def on_certified() -> None:
+        loop.call_soon_threadsafe(tell)
+
+    engine.on_certified = on_certified
 
 
 class _SeedFile(msgspec.Struct):
@@ -138,7 +166,7 @@ def _load_or_create(folder: Path, settings: Settings) -> tuple[Genesis, list[Sig
 
 def _check_unused(folder: Path) -> None:
     """A node deletes and overwrites files under these names, so they must not be someone's own."""
-    for name in ("index", "lock", "signatures", "state"):
+    for name in ("index", "lock", "signatures", "state", "trust"):
         if (folder / name).exists():
             raise StoreError(
                 f"{folder} holds no chain, but has a {name!r} that a new one would write over; "

@@ -14,19 +14,20 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 import sion
 from sion import api
 from sion._native import simd
+from sion.api import parameters as p
 from sion.api import subjects
+from sion.api.parameters import BadRequest
+from sion.api.routing import json_response
 from sion.crypto.hashing import NO_DIGEST
 from sion.errors import SionError
 from sion.ledger.assurance.policies import Policy
 from sion.ledger.outcomes import INDEX_BITS, Outcome
 from sion.ledger.transactions import unframe
-from sion.node import parameters as p
 from sion.node.clock import ManualClock
 from sion.node.engine import Engine
 from sion.node.openapi import describe
-from sion.node.parameters import BadRequest
 from sion.node.queries import Ambiguous, NotFound, Proving, Queries
-from sion.node.routes import ROUTES
+from sion.node.routes import NODE_ROUTES, ROUTES
 from sion.node.sequencer import Busy, Stopped
 
 STREAMS_MAX = 1024
@@ -54,25 +55,23 @@ class NodeApi:
         self._certified = asyncio.Event()
 
     def application(self) -> web.Application:
-        loop = asyncio.get_running_loop()
-
-        def on_certified() -> None:
-            if self._streams:
-                loop.call_soon_threadsafe(self._wake_streams)
-
-        self._engine.on_certified = on_certified
         application = web.Application(
             middlewares=[self._errors], client_max_size=api.REQUEST_BYTES_MAX
         )
-        for route in ROUTES:
+        for route in NODE_ROUTES:
             subject = subjects.LOOKUPS.get(route.name)
             handler = partial(self._lookup, subject) if subject else getattr(self, route.name)
             application.router.add_route(route.method, route.path, handler)
         application.on_shutdown.append(self._end_streams)
         return application
 
+    def on_certified(self) -> None:
+        """Wakes the event streams."""
+        self._certified.set()
+        self._certified = asyncio.Event()
+
     async def status(self, _: web.Request) -> web.Response:
-        return _json(
+        return json_response(
             api.NodeStatus(
                 chain=self._engine.chain.domains.chain_id.hex(),
                 version=sion.__version__,
@@ -89,7 +88,9 @@ class NodeApi:
         )
 
     async def genesis(self, _: web.Request) -> web.Response:
-        return _json(api.GenesisAnswer(self._genesis.chain_id.hex(), self._genesis.encode()))
+        return json_response(
+            api.GenesisAnswer(self._genesis.chain_id.hex(), self._genesis.encode())
+        )
 
     async def submit(self, request: web.Request) -> web.Response:
         envelopes = await _envelopes(request)
@@ -179,7 +180,7 @@ class NodeApi:
         return await self.status(request)
 
     async def openapi(self, _: web.Request) -> web.Response:
-        return _json(describe(ROUTES))
+        return json_response(describe(ROUTES))
 
     async def metrics(self, _: web.Request) -> web.Response:
         content = generate_latest(self._engine.metrics.registry)
@@ -225,13 +226,9 @@ class NodeApi:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(certified.wait(), KEEP_ALIVE_SECONDS)
 
-    def _wake_streams(self) -> None:
-        self._certified.set()
-        self._certified = asyncio.Event()
-
     async def _end_streams(self, _: web.Application) -> None:
         self._closing = True
-        self._wake_streams()
+        self.on_certified()
 
     @web.middleware
     async def _errors(
@@ -241,12 +238,12 @@ class NodeApi:
             return await handler(request)
         except web.HTTPRequestEntityTooLarge:
             message = f"a request is at most {api.REQUEST_BYTES_MAX} bytes; split it"
-            return _json(api.Problem(message), 413)
+            return json_response(api.Problem(message), 413)
         except web.HTTPClientError as error:
             message = f"{error.reason.lower()}; /v1/openapi.json lists the routes"
-            return _json(api.Problem(message), error.status)
+            return json_response(api.Problem(message), error.status)
         except SionError as error:
-            response = _json(api.Problem(str(error)), _STATUSES.get(type(error), 500))
+            response = json_response(api.Problem(str(error)), _STATUSES.get(type(error), 500))
             if isinstance(error, Busy):
                 self._engine.metrics.shed.inc()
                 response.headers["Retry-After"] = "1"
@@ -255,13 +252,8 @@ class NodeApi:
             return response
 
 
-def _json(message: Any, status: int = 200) -> web.Response:
-    body = message if isinstance(message, bytes) else msgspec.json.encode(message)
-    return web.Response(body=body, status=status, content_type="application/json")
-
-
 async def _json_from(query: Callable[..., Any], *arguments: Any) -> web.Response:
-    return _json(await asyncio.to_thread(lambda: msgspec.json.encode(query(*arguments))))
+    return json_response(await asyncio.to_thread(lambda: msgspec.json.encode(query(*arguments))))
 
 
 async def _body(request: web.Request) -> bytes:

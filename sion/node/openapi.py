@@ -7,7 +7,7 @@ import msgspec
 
 import sion
 from sion import api
-from sion.node.routes import Route
+from sion.api.routing import Route
 
 _JSON = "application/json"
 _FRAMES = "Envelopes end to end, each after its length as four little-endian bytes."

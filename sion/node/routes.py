@@ -1,27 +1,12 @@
 """The node's routes. This one table gives both the router and the OpenAPI description."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from sion import api
+from sion.api import parameters as p
 from sion.api import subjects
-from sion.node import parameters as p
-
-
-@dataclass(frozen=True)
-class Route:
-    method: str
-    path: str
-    name: str
-    """Its handler, and its operation id."""
-    summary: str
-    answer: Any
-    """The message that it answers with in JSON, or else a media type."""
-    parameters: tuple[p.Parameter[Any], ...] = ()
-    body: type | None = None
-    binary: bool = False
-    """Whether it also speaks frames and MessagePack."""
-
+from sion.api.routing import Route
+from sion.trust.routes import TRUST_ROUTES
 
 _PROVING = (p.PROOF, p.SINCE, p.CURRENT)
 
@@ -45,7 +30,7 @@ def _lookup(
     return Route("GET", subject.path.format("{id}"), name, summary, answer, parameters)
 
 
-ROUTES = [
+NODE_ROUTES = [
     Route("GET", "/v1/status", "status", "The chain, its height and its Pulse", api.NodeStatus),
     Route("GET", "/v1/genesis", "genesis", "The genesis and its validators", api.GenesisAnswer),
     Route(
@@ -154,3 +139,5 @@ ROUTES = [
     Route("GET", "/v1/openapi.json", "openapi", "This description", "application/json"),
     Route("GET", "/metrics", "metrics", "Prometheus metrics", "text/plain"),
 ]
+
+ROUTES = [*NODE_ROUTES, *TRUST_ROUTES]

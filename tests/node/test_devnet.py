@@ -39,7 +39,9 @@ def test_a_damaged_folder_is_refused_by_name(tmp_path, name, content):
         make(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["signatures/2024", "index/slots/1-2.run", "state/a", "lock"])
+@pytest.mark.parametrize(
+    "name", ["signatures/2024", "index/slots/1-2.run", "state/a", "trust/a", "lock"]
+)
 def test_a_new_chain_writes_over_nobodys_files(tmp_path, name):
     own = tmp_path / name
     own.parent.mkdir(parents=True, exist_ok=True)

@@ -12,12 +12,27 @@ from openapi_spec_validator import validate
 from prometheus_client.parser import text_string_to_metric_families
 
 from sion import api
-from sion.client import USD, Child, Spawn, Transfer, size_children
+from sion.client import (
+    USD,
+    Child,
+    DealTerms,
+    Listing,
+    OpenChallenge,
+    OpenLog,
+    PostDeal,
+    Spawn,
+    Transfer,
+    bond_atom,
+    size_children,
+)
+from sion.ledger.tasks import WORKER_BOND
 from sion.ledger.transactions import frame
 from sion.node import handlers
 from sion.node.routes import ROUTES
 from sion.node.sequencer import Busy
+from sion.trust.listings import listing_id
 from tests.actors import ALICE, BOB, CAROL, chartered
+from tests.trust.market import bonded, deliver, done, publish, terms_of
 
 ID = "ab" * 32
 FRAMES = {"Content-Type": api.FRAMES}
@@ -35,6 +50,32 @@ async def fetch(http, path, status=200, method="GET", **options):
         return await response.json()
 
 
+async def one_of_each_kind(client, agent):
+    """An id for each route that takes one, by the route's name."""
+
+    async def made(wallet, operation):
+        return (await done(client, wallet, operation))[0].events[0]
+
+    await bonded(client, BOB)
+    settled = await deliver(client, BOB)
+    await publish(client, ALICE, Listing("a", terms_of(agent.id), "Writes reports."))
+    atom = bond_atom(BOB.account, WORKER_BOND)
+    challenge = await made(ALICE, OpenChallenge(settled.result, atom, bytes(32), USD))
+    deal = PostDeal(DealTerms(bytes(32), 1, USD, 1, 100), BOB.account)
+    return {
+        "object": agent.id,
+        "atom": atom,
+        "claim": settled.result,
+        "decision": settled.result,
+        "indexed": listing_id(ALICE.account, "a"),
+        "reservation": settled.reservation,
+        "challenge": challenge.challenge,
+        "task": settled.task,
+        "log": (await made(ALICE, OpenLog())).log,
+        "deal": (await made(ALICE, deal)).deal,
+    }
+
+
 async def test_every_route_answers_as_its_description_says(http, client):
     description = await fetch(http, "/v1/openapi.json")
     validate(description)
@@ -45,9 +86,11 @@ async def test_every_route_answers_as_its_description_says(http, client):
         "advance": {"pulses": 1},
     }
     values = {"account": BOB.account.hex(), "agent": agent.id.hex()[:8], "height": 3}
-    values |= {"digest": signed.digests[0].hex(), "kind": "charter", "id": agent.id.hex()}
+    values |= {"digest": signed.digests[0].hex(), "kind": "charter", "owner": "alice", "name": "a"}
+    ids = await one_of_each_kind(client, agent)
     for route in ROUTES:
-        path = route.path.format(**values) + "?proof=true&since=1"
+        path = route.path.format(**values, id=ids.get(route.name, b"").hex())
+        path += "?proof=true&since=1&q=reports"
         async with http.request(route.method, path, json=bodies.get(route.name)) as response:
             assert response.status == 200, route.name
             operation = description["paths"][route.path][route.method.lower()]

@@ -30,6 +30,7 @@ class Parameter(Generic[T]):
     expected: str
     parse: Callable[[str], T | None]
     """Gives None for text that is not what is `expected`."""
+    keep_case: bool = False
 
     def optional(self, request: web.Request) -> T | None:
         text = request.match_info.get(self.name, request.query.get(self.name))
@@ -40,7 +41,7 @@ class Parameter(Generic[T]):
 
     def read(self, text: str) -> T:
         try:
-            value = self.parse(text.strip().lower())
+            value = self.parse(text.strip() if self.keep_case else text.strip().lower())
         except SionError:
             value = None
         if value is None:
@@ -48,7 +49,7 @@ class Parameter(Generic[T]):
         return value
 
 
-def _number(name: str, description: str, low: int = 0, high: int = _NUMBER_MAX) -> Parameter[int]:
+def number(name: str, description: str, low: int = 0, high: int = _NUMBER_MAX) -> Parameter[int]:
     def parse(text: str) -> int | None:
         return int(text) if re.fullmatch("[0-9]{1,19}", text) and low <= int(text) <= high else None
 
@@ -64,7 +65,7 @@ def _identifier(name: str, description: str) -> Parameter[bytes]:
     return Parameter(name, description, schema, "64 hex digits", parse)
 
 
-def _flag(name: str, description: str) -> Parameter[bool]:
+def flag(name: str, description: str) -> Parameter[bool]:
     values = {"": True, "1": True, "true": True, "0": False, "false": False}
     return Parameter(name, description, {"type": "boolean"}, "true or false", values.get)
 
@@ -97,14 +98,12 @@ KAPPA = Parameter(
 KIND = Parameter(
     "kind", "The kind of object.", {"enum": list(_KINDS)}, f"one of {', '.join(_KINDS)}", _KINDS.get
 )
-HEIGHT = _number("height", "A block's height.")
-POSITION = _number("from", "The position to start at: a height × 2^24 + an index in that block.")
+HEIGHT = number("height", "A block's height.")
+POSITION = number("from", "The position to start at: a height × 2^24 + an index in that block.")
 INDEX = replace(POSITION, description="The index of the first transaction to list.")
-LIMIT = _number(
-    "limit", "How many transactions to look at; 100 by default.", 1, api.EVENTS_PAGE_MAX
-)
+LIMIT = number("limit", "How many transactions to look at; 100 by default.", 1, api.EVENTS_PAGE_MAX)
 DEALS_LIMIT = replace(LIMIT, description="How many deals to look at; 100 by default.")
-OPEN = _flag("open", "List only the deals that can still be accepted.")
-PROOF = _flag("proof", "Add a proof of each object, or of its absence.")
-SINCE = _number("since", "Also prove that the chain contains the header at this height.")
-CURRENT = _flag("current", "First seal an empty block, if this Pulse has none.")
+OPEN = flag("open", "List only the deals that can still be accepted.")
+PROOF = flag("proof", "Add a proof of each object, or of its absence.")
+SINCE = number("since", "Also prove that the chain contains the header at this height.")
+CURRENT = flag("current", "First seal an empty block, if this Pulse has none.")

@@ -1,0 +1,192 @@
+"""Keeps the records and the offers up to date from the chain's events, beside the block's path."""
+
+import asyncio
+import logging
+import shutil
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from sion.errors import SionError
+from sion.ledger.events import TRUST_TOPIC
+from sion.ledger.view import View
+from sion.node.engine import Engine
+from sion.store.files import StoreError
+from sion.store.records import Records, Tables
+from sion.trust import offer_book, record_book
+from sion.trust.offer_book import OfferWords, Standing
+from sion.trust.reader import Unanswered
+from sion.trust.records import window_start
+
+STORE_VERSION = 1
+TRANSACTIONS_AT_ONCE = 1000
+GATHER_SECONDS = 0.5
+"""Blocks gather for this long unless someone is waiting, since each write is an fsync."""
+WAIT_SECONDS = 10
+
+_CURSOR = "cursor"
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class _Cursor(msgspec.Struct, array_like=True):
+    position: int
+    height: int
+    header: bytes
+    """The digest of a header that the chain must contain for the store to be its own."""
+
+
+class Follower:
+    """Its work is done on one thread. The store is derived, so it can always be deleted."""
+
+    store: Records
+
+    def __init__(self, engine: Engine, folder: Path) -> None:
+        self._engine, self._folder = engine, folder
+        self.words = OfferWords(folder / "offers")
+        self._position = 0
+        self._followed = (-1, -1)
+        """The height and the Pulse that the store is known to have reached."""
+        self._thread = ThreadPoolExecutor(1, "sion-follow")
+        self._task: asyncio.Task[str | None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._closed = False
+        try:
+            self._open()
+        except (StoreError, OSError, msgspec.DecodeError) as error:
+            raise StoreError(self._advice(error)) from error
+
+    def on_certified(self) -> None:
+        if self._timer is None and not self._closed:
+            self._timer = asyncio.get_running_loop().call_later(GATHER_SECONDS, self._start)
+
+    async def caught_up(self) -> None:
+        """Returns once the store holds every block that has been answered, and this Pulse."""
+        height, pulse = self._engine.certificate.header.height, self._engine.pulse
+        while self._followed[0] < height or self._followed[1] < pulse:
+            try:
+                failure = await asyncio.wait_for(asyncio.shield(self._start()), WAIT_SECONDS)
+            except TimeoutError:
+                message = "the node is still reading its chain's events; ask again shortly"
+                raise Unanswered(message, 503) from None
+            if failure:
+                raise Unanswered(failure, 500)
+
+    async def run(self, work: Callable[[], T]) -> T:
+        """Between two steps of the following, so that the store and the index agree."""
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    def read_offers(self, keys: list[bytes], now: int) -> dict[bytes, Standing | None]:
+        """From the state, once what was read is durable."""
+        offers, height = {}, 0
+        for key in keys:  # one at a time, so that no block waits for them all
+            with self._engine.chain.reading() as (state, header):
+                offers[key] = offer_book.read_offer(View(state.get), key, now)
+            height = header.height
+        self._engine.certificate_from(height)
+        return offers
+
+    async def close(self) -> None:
+        self._closed = True
+        for pending in (self._timer, self._task):
+            if pending is not None:
+                pending.cancel()
+        await self.run(self.words.close)
+        await self.run(self.store.close)
+        self._thread.shutdown()
+
+    def _start(self) -> "asyncio.Task[str | None]":
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._follow())
+        return self._task
+
+    async def _follow(self) -> str | None:
+        """Returns what went wrong, if anything did. The next block or request tries again."""
+        try:
+            while not await self.run(self._step):
+                pass
+        except (SionError, OSError) as error:
+            log.error("%s", advice := self._advice(error))
+            return advice
+        if self._followed[0] < self._engine.certificate.header.height:
+            self.on_certified()
+        return None
+
+    def _step(self) -> bool:
+        """Does a bounded amount of work, and returns whether that was all."""
+        head, now = self._engine.certificate.header, self._engine.pulse
+        history, start = self._engine.chain.history, window_start(now)
+        page = history.events(self._position, TRANSACTIONS_AT_ONCE, TRUST_TOPIC, head)
+
+        def due(tables: Tables) -> bool:
+            return record_book.is_behind(tables, start) or bool(offer_book.ended(tables, now))
+
+        def stale(tables: Tables) -> set[bytes]:
+            touched = offer_book.touched_by(tables, (event for event, _ in page.events))
+            return touched | offer_book.ended(tables, now)
+
+        def write(tables: Tables) -> None:
+            for event, outcome in page.events:
+                record_book.note(tables, event, outcome.pulse)
+            record_book.move_window(tables, start)
+            offer_book.update(tables, offers)
+            newest = self._engine.certificate.header
+            cursor = _Cursor(page.next, newest.height, newest.digest)
+            tables.put(_CURSOR, b"cursor", msgspec.msgpack.encode(cursor))
+
+        if self.store.read(due) or page.events:
+            # The index goes first: after a crash in between, the same offers are read again.
+            if offers := self.read_offers(list(self.store.read(stale)), now):
+                self.words.update(offers)
+            self.store.write(write)
+        self._position = page.next
+        if page.more or self.store.read(due):
+            return False
+        self._followed = head.height, now
+        return True
+
+    def _open(self) -> None:
+        tables = (_CURSOR, *record_book.TABLES, *offer_book.TABLES)
+        self.store = Records(self._folder, STORE_VERSION, tables)
+        stored = self.store.get(_CURSOR, b"cursor")
+        if stored is None:
+            return
+        cursor = msgspec.msgpack.decode(stored, type=_Cursor)
+        is_ours = (
+            cursor.height <= self._engine.certificate.header.height
+            and self._engine.chain.history.header(cursor.height).digest == cursor.header
+        )
+        if is_ours and (self.words.folder.exists() or self.store.read(offer_book.is_empty)):
+            self._position = cursor.position
+            return
+        self.store.close()
+        # The index first, so that a crash here leaves the cursor that causes this again.
+        if self.words.folder.exists():
+            shutil.rmtree(self.words.folder)
+        shutil.rmtree(self._folder)
+        self.store = Records(self._folder, STORE_VERSION, tables)
+
+    def _advice(self, error: Exception) -> str:
+        return (
+            f"cannot keep agents' records: {error}. If {self._folder} is damaged, stop the node "
+            "and delete it, and it is made again from the chain"
+        )
+
+
+@asynccontextmanager
+async def following(engine: Engine, folder: Path) -> AsyncIterator[Follower]:
+    follower = await asyncio.to_thread(Follower, engine, folder)
+    try:
+        follower.on_certified()
+        yield follower
+    finally:
+        await follower.close()

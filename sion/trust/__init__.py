@@ -1,0 +1,1 @@
+"""Agents' records, listings and their attestations, and the routes that serve them."""

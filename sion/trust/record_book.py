@@ -1,0 +1,167 @@
+"""Every account's record, kept up to date from events in the tables of one store.
+
+Each event that counts leaves a mark, numbered within its account. Totals cover the marks that are
+still in a queue, which they leave from the front as the window moves on.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from sion.ledger.claims import ClaimFalsified
+from sion.ledger.events import Event
+from sion.ledger.fields import PULSE_MAX
+from sion.ledger.tasks import TaskCancelled, TaskEvent, TaskSettled
+from sion.store.records import Records, Tables
+from sion.trust.records import Record
+
+_TOTALS, _MARKS, _QUEUE = "totals", "marks", "queue"
+_POSTERS, _RESULTS, _WINDOW = "posters", "results", "window"
+TABLES = (_TOTALS, _MARKS, _QUEUE, _POSTERS, _RESULTS, _WINDOW)
+MARKS_AT_ONCE = 1000
+
+
+class _Mark(Struct, array_like=True, gc=False):
+    pulse: int
+    kind: Literal["delivered", "released", "failed"]
+    amount: int = 0
+    poster: bytes = b""
+
+
+class _Totals(Struct, array_like=True, gc=False):
+    record: Record
+    marks: int
+    """How many the account has ever had."""
+
+
+class _Window(Struct, array_like=True, gc=False):
+    """The totals are right for a window that starts from `earliest` to `latest`."""
+
+    earliest: int = 0
+    latest: int = PULSE_MAX
+    queued: int = 0
+
+
+_encode = msgspec.msgpack.encode
+_decode_mark = msgspec.msgpack.Decoder(_Mark).decode
+_decode_window = msgspec.msgpack.Decoder(_Window).decode
+# Money can be earned again and again, and MessagePack's integers stop at 64 bits.
+_encode_totals, _decode_totals = msgspec.json.encode, msgspec.json.Decoder(_Totals).decode
+
+
+def note(tables: Tables, event: Event, pulse: int) -> None:
+    match event:
+        case TaskEvent() if event.worker in (event.poster, event.refund_to):
+            pass  # hiring oneself proves nothing
+        case TaskSettled(worker=bytes(worker)):
+            tables.put(_RESULTS, event.result, worker)
+            _add(tables, worker, _Mark(pulse, "delivered", event.amount, event.poster))
+        case TaskCancelled() if event.by == event.worker:
+            _add(tables, event.by, _Mark(pulse, "released"))
+        case ClaimFalsified() if tables.get(_RESULTS, event.claim):
+            _add(tables, event.issuer, _Mark(pulse, "failed"))
+
+
+def is_behind(tables: Tables, start: int) -> bool:
+    """Whether the totals hold marks from before this Pulse."""
+    return _window(tables).latest < start
+
+
+def move_window(tables: Tables, start: int) -> None:
+    """Takes a bounded number of the marks from before this Pulse out of the totals."""
+    if not is_behind(tables, start):
+        return
+    window = _window(tables)
+    window.latest = PULSE_MAX
+    for count, (place, key) in enumerate(list(islice(tables.scan(_QUEUE), MARKS_AT_ONCE + 1))):
+        mark, account = _mark(tables, key), key[:32]
+        if mark.pulse >= start or count == MARKS_AT_ONCE:
+            window.latest = mark.pulse
+            break
+        totals = _totals(tables, account)
+        _count(totals.record, mark, -1)
+        _count_poster(tables, account, totals.record, mark, -1)
+        tables.put(_TOTALS, account, _encode_totals(totals))
+        tables.delete(_QUEUE, place)
+        window.earliest = mark.pulse + 1
+    tables.put(_WINDOW, b"window", _encode(window))
+
+
+def has_marks(tables: Tables, account: bytes) -> bool:
+    return tables.get(_TOTALS, account) is not None
+
+
+def kept_record(tables: Tables, account: bytes, start: int) -> Record | None:
+    """The record since this Pulse, or None if the totals cover other marks than those."""
+    window = _window(tables)
+    return _totals(tables, account).record if window.earliest <= start <= window.latest else None
+
+
+def summed_record(store: Records, account: bytes, start: int) -> Record:
+    """The record since any Pulse, at a cost in proportion to the account's marks since then."""
+    record, posters = Record(), set()
+    for mark in _newest_first(store, account):
+        if mark.pulse < start:
+            break
+        _count(record, mark, 1)
+        posters.add(mark.poster)
+    record.posters = len(posters - {b""})
+    return record
+
+
+def _newest_first(store: Records, account: bytes) -> Iterator[_Mark]:
+    # A read for each mark, since one long read would keep the store's other readers waiting.
+    for number in reversed(range(store.read(lambda tables: _totals(tables, account)).marks)):
+        yield _decode_mark(store.get(_MARKS, account + _key(number)) or b"")
+
+
+def _add(tables: Tables, account: bytes, mark: _Mark) -> None:
+    totals, window = _totals(tables, account), _window(tables)
+    key = account + _key(totals.marks)
+    tables.put(_MARKS, key, _encode(mark))
+    tables.put(_QUEUE, _key(window.queued), key)
+    totals.marks += 1
+    window.queued += 1
+    window.latest = min(window.latest, mark.pulse)
+    _count(totals.record, mark, 1)
+    _count_poster(tables, account, totals.record, mark, 1)
+    tables.put(_TOTALS, account, _encode_totals(totals))
+    tables.put(_WINDOW, b"window", _encode(window))
+
+
+def _count(record: Record, mark: _Mark, sign: int) -> None:
+    setattr(record, mark.kind, getattr(record, mark.kind) + sign)
+    record.earned += sign * mark.amount
+
+
+def _count_poster(tables: Tables, account: bytes, record: Record, mark: _Mark, sign: int) -> None:
+    if not mark.poster:
+        return
+    key = account + mark.poster
+    before = int.from_bytes(tables.get(_POSTERS, key) or b"")
+    if after := before + sign:
+        tables.put(_POSTERS, key, _key(after))
+    else:
+        tables.delete(_POSTERS, key)
+    record.posters += bool(after) - bool(before)
+
+
+def _totals(tables: Tables, account: bytes) -> _Totals:
+    stored = tables.get(_TOTALS, account)
+    return _decode_totals(stored) if stored else _Totals(Record(), 0)
+
+
+def _window(tables: Tables) -> _Window:
+    stored = tables.get(_WINDOW, b"window")
+    return _decode_window(stored) if stored else _Window()
+
+
+def _mark(tables: Tables, key: bytes) -> _Mark:
+    return _decode_mark(tables.get(_MARKS, key) or b"")
+
+
+def _key(number: int) -> bytes:
+    return number.to_bytes(8)
