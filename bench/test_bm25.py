@@ -201,7 +201,7 @@ def test_bm25_scale(report, corpus, tmp_path):
         large = costs[1][label]
         report.note(
             "bm25_scale",
-            f"{label}: {small:.3f} ms at 10,000 and {large:.3f} ms at 100,000, {large / small:.1f}×",
+            f"{label}: {small:.3f} ms at 10,000, {large:.3f} ms at 100,000, {large / small:.1f}×",
         )
 
 

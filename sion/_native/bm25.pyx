@@ -1,32 +1,32 @@
 """The exact best k documents by BM25, over several segments: MaxScore, a window at a time.
 
-Once k documents are known, the terms whose bounds together stay under the worst of them cannot
-bring in another. Only the other terms, the essential ones, are read through; the rest are looked up
-for the documents that still have a chance. A block of postings whose own bound is too low is
-skipped.
+Once k documents are known, terms whose bounds together stay under the worst of them cannot bring in
+another. Those are deferred: they are only looked up, for the documents that still have a chance.
+
+A document's chance is judged by its ceiling, a sum over the one-byte levels that are stored with
+the postings. The few that pass are scored exactly, highest ceiling first.
 
 Scores are summed as integers, so they do not depend on the order of the terms, on what was pruned
 or on how the documents are divided into segments. Equal documents tie exactly.
 """
 
 from libc.math cimport log1p
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcmp, memset
 
 from sion._native.bm25_segment cimport (
     ABSENT,
-    BLOCK,
-    BLOCK_PEAKS,
     ID_SLOTS,
     LENGTHS,
-    PEAK_ONE,
-    TERM_PEAKS,
+    LEVEL_ONE,
     TERM_SLOTS,
+    TOP_LEVELS,
     Postings,
     Segment,
     Span,
     View,
+    column_of,
     find_string,
     first_from,
     frequency_of,
@@ -41,38 +41,45 @@ from sion._native.bm25_segment cimport (
     string_at,
 )
 from sion._native.bm25_strings cimport load_at
-from sion._native.buffers cimport allocate, load
+from sion._native.buffers cimport allocate, prefetch
 
-
-cdef extern from * nogil:
-    int lowest_bit "__builtin_ctzll"(uint64_t word)
 
 cdef enum:
-    # Windows start small and double, since the first ones are read with little to prune by.
-    WINDOW_MIN = 64
-    WINDOW_WORDS = 64
-    WINDOW_MAX = 64 * WINDOW_WORDS
+    # Windows start small and grow, since the first ones are read with little to prune by.
+    WINDOW_MIN = 128
+    WINDOW_MAX = 8192
+    CHUNK = 64
+    # A term in one of this many documents is read from its column, if it has enough postings.
+    COLUMN_SHARE = 8
+    COLUMN_POSTINGS_MIN = 128
     TERMS_MAX = 1024
 
 QUERY_TERMS_MAX = TERMS_MAX
 
 # A score of 1. TERMS_MAX terms with an idf under 50 still sum to less than 2 ** 63.
 cdef double UNIT = 2.0 ** 44
+# Covers the rounding in a sum of TERMS_MAX floats.
+cdef double MARGIN = 1.0005
+# Deferred bounds sum to less than this much of the threshold. Up to 1 is correct, but reading a
+# term costs less than the look-ups for all that a low bar would let through.
+cdef double DEFERRED_SHARE = 0.35
 
 
-# One term in one segment. `postings.first` advances as it is read.
+# One term in one segment.
 cdef struct Cursor:
-    Postings postings
-    const uint8_t* block_peaks  # of the whole segment, checked for this term's blocks
+    Postings postings  # from the window on
+    uint64_t window_end  # none from here on is in the window
+    const uint8_t* column  # or NULL
     double weight  # what a saturation of 1 would score
-    int64_t bound
-    int64_t bound_below  # the summed bounds of the cursors that sort before this one
+    float per_level
+    float bound
+    float bound_below  # the summed bounds of the cursors that sort before this one
 
 
 cdef struct Match:
     int64_t score
     View* view
-    Span id
+    uint64_t document
 
 
 cdef struct Search:
@@ -81,60 +88,57 @@ cdef struct Search:
     size_t count
     size_t k
     int64_t threshold  # a document that scores less is not among the best
+    uint64_t window_size
     # The segment being read.
     View* view
     const uint8_t* lengths
-    double peak_unit
+    Cursor* cursors
+    size_t cursor_count
 
 
 cdef struct Candidate:
-    uint64_t document
-    int64_t score
+    uint32_t document
+    float ceiling
 
 
 cdef struct Window:
     uint64_t start
-    uint64_t end
-    # By a document's offset from `start`. All zeros between windows.
-    uint64_t[WINDOW_WORDS] matched
-    int64_t[WINDOW_MAX] scores
-    Candidate[WINDOW_MAX] candidates
+    uint64_t size
     size_t count
+    float[WINDOW_MAX] ceilings  # by a document's offset from `start`
+    # One more than can be listed, since a place is written before it is known to be kept.
+    Candidate[WINDOW_MAX + 1] candidates
 
 
-cdef Window* new_window() except NULL nogil:
-    # Clearing the candidates too would take a short search a good part of its time.
-    cdef Window* window = <Window*>malloc(sizeof(Window))
-    if window == NULL:
-        with gil:
-            raise MemoryError()
-    memset(window.matched, 0, sizeof(window.matched))
-    memset(window.scores, 0, sizeof(window.scores))
-    return window
+cdef int has_later_id(const Match* left, const Match* right) except -1 nogil:
+    cdef Span left_id, right_id
+    string_at(left.view, ID_SLOTS, left.document, &left_id)
+    string_at(right.view, ID_SLOTS, right.document, &right_id)
+    cdef int order = memcmp(left_id.data, right_id.data, min(left_id.size, right_id.size))
+    return order > 0 if order else left_id.size > right_id.size
 
 
-cdef inline bint is_worse(const Match* left, const Match* right) noexcept nogil:
-    if left.score != right.score:
-        return left.score < right.score
-    cdef int order = memcmp(left.id.data, right.id.data, min(left.id.size, right.id.size))
-    return order > 0 if order else left.id.size > right.id.size
+cdef inline int is_worse(const Match* left, const Match* right) except -1 nogil:
+    if left.score == right.score:
+        return has_later_id(left, right)
+    return left.score < right.score
 
 
-cdef void replace_worst(Match* heap, size_t count, Match match) noexcept nogil:
+cdef int replace_worst(Match* heap, size_t count, Match match) except -1 nogil:
     cdef size_t at = 0, child = 1
     while child < count:
-        child += child + 1 < count and is_worse(heap + child + 1, heap + child)
+        if child + 1 < count:
+            child += is_worse(heap + child + 1, heap + child)
         if not is_worse(heap + child, &match):
             break
         heap[at] = heap[child]
         at, child = child, 2 * child + 1
     heap[at] = match
+    return 0
 
 
-cdef int offer(Search* search, uint64_t document, int64_t score) except -1 nogil:
-    cdef Match match = Match(score, search.view, Span(NULL, 0))
+cdef int offer(Search* search, Match match) except -1 nogil:
     cdef size_t at = search.count
-    string_at(search.view, ID_SLOTS, document, &match.id)
     if at < search.k:
         while at and is_worse(&match, search.best + (at - 1) // 2):
             search.best[at] = search.best[(at - 1) // 2]
@@ -144,112 +148,174 @@ cdef int offer(Search* search, uint64_t document, int64_t score) except -1 nogil
     elif is_worse(search.best, &match):
         replace_worst(search.best, search.count, match)
     if search.count == search.k:
-        search.threshold = max(search.threshold, search.best[0].score)
+        search.threshold = search.best[0].score
     return 0
 
 
-cdef inline int64_t score_of(
-    const Search* search, const Cursor* cursor, uint64_t posting
-) except -1 nogil:
-    cdef int64_t frequency = frequency_of(search.view, cursor.postings.term, posting)
-    cdef int64_t length = load_at(search.lengths, posting >> 8)
-    return <int64_t>(cursor.weight * saturation(frequency, length, search.slope)) + 1
+cdef inline int64_t position_of(const Cursor* cursor, uint64_t document) noexcept nogil:
+    """Of the document's posting in this window, or ABSENT."""
+    cdef uint64_t first = cursor.postings.first, end = cursor.window_end
+    cdef uint64_t at = first_from(cursor.postings.data, first, end - first, document)
+    if at < end and load_at(cursor.postings.data, at) >> 8 == document:
+        return at
+    return ABSENT
 
 
-cdef inline int64_t bound_of(
-    const Search* search, const Cursor* cursor, const uint8_t* peak
-) noexcept nogil:
-    return <int64_t>(cursor.weight * min(1.0, <int64_t>load(peak, 2) * search.peak_unit)) + 1
+cdef int64_t exact_score(const Search* search, uint64_t document) except -1 nogil:
+    cdef int64_t score = 0, length = load_at(search.lengths, document), at, frequency
+    cdef const Cursor* cursor
+    cdef uint64_t stored
+    cdef size_t index
+    for index in range(search.cursor_count):
+        cursor = search.cursors + index
+        if cursor.column != NULL:
+            stored = cursor.column[search.view.documents + document]
+        else:
+            at = position_of(cursor, document)
+            stored = 0 if at == ABSENT else load_at(cursor.postings.data, at) & 0xFF
+        if stored:
+            frequency = frequency_of(search.view, cursor.postings.term, document << 8 | stored)
+            score += <int64_t>(cursor.weight * saturation(frequency, length, search.slope)) + 1
+    return score
 
 
-cdef inline void advance(Postings* postings, uint64_t document) noexcept nogil:
-    cdef uint64_t at = postings.first, step = 8
-    while at + step < postings.end and load_at(postings.data, at + step - 1) >> 8 < document:
-        at += step
-        step *= 4
-    postings.first = first_from(postings.data, at, min(step, postings.end - at), document)
+cdef void add_column(const Cursor* cursor, Window* window) noexcept nogil:
+    cdef const uint8_t* levels = cursor.column + window.start
+    cdef float per_level = cursor.per_level
+    cdef size_t offset
+    for offset in range(window.size):
+        window.ceilings[offset] += per_level * levels[offset]
 
 
-cdef int read_window(
-    const Search* shared, Cursor* cursor, int64_t needed, Window* window
-) except -1 nogil:
-    """Adds a term to the window's scores, but for blocks where it gives less than `needed`."""
-    # Copies, which the compiler can keep in registers while scores are written.
-    cdef Search search = shared[0]
-    cdef Cursor term = cursor[0]
-    cdef uint64_t at = term.postings.first, start = window.start, limit = window.end << 8
-    cdef uint64_t block_end, posting, offset
-    while at < term.postings.end and load_at(term.postings.data, at) < limit:
-        block_end = min((at // BLOCK + 1) * BLOCK, term.postings.end)
-        if bound_of(&search, &term, term.block_peaks + 2 * (at // BLOCK)) < needed:
-            at = block_end
-        while at < block_end:
-            posting = load_at(term.postings.data, at)
-            if posting >= limit:
-                break
-            offset = (posting >> 8) - start
-            if offset >= WINDOW_MAX:
-                refuse(search.view)
-            window.scores[offset] += score_of(&search, &term, posting)
-            window.matched[offset // 64] |= <uint64_t>1 << offset % 64
-            at += 1
-    cursor.postings.first = at
-    return 0
-
-
-cdef void list_candidates(Window* window, int64_t needed) noexcept nogil:
-    """Moves the matches that score at least `needed` to the list, and clears the window."""
-    cdef uint64_t word, bits, offset, count = 0
-    cdef int64_t score
-    for word in range((window.end - window.start + 63) // 64):
-        bits = window.matched[word]
-        window.matched[word] = 0
-        while bits:
-            offset = 64 * word + lowest_bit(bits)
-            bits &= bits - 1
-            score = window.scores[offset]
-            window.scores[offset] = 0
-            window.candidates[count] = Candidate(window.start + offset, score)
-            count += score >= needed
+cdef void list_from_columns(Window* window, float needed) noexcept nogil:
+    cdef size_t chunk, offset, count = 0
+    cdef const float* ceilings
+    cdef int passing
+    for chunk in range((window.size + CHUNK - 1) // CHUNK):
+        ceilings = window.ceilings + chunk * CHUNK
+        passing = 0
+        for offset in range(<size_t>CHUNK):
+            passing += ceilings[offset] >= needed
+        if passing:
+            for offset in range(<size_t>CHUNK):
+                window.candidates[count].document = chunk * CHUNK + offset
+                count += ceilings[offset] >= needed
     window.count = count
 
 
-cdef int look_up(const Search* search, Cursor* cursor, Window* window) except -1 nogil:
-    """Adds a term to the candidates' scores, and keeps those that still have a chance."""
-    cdef Postings postings = cursor.postings
-    cdef int64_t needed = search.threshold - cursor.bound_below
+cdef void add_postings(Cursor* cursor, Window* window, float needed) noexcept nogil:
+    """Lists each document as its ceiling reaches `needed`."""
+    cdef const uint8_t* postings = cursor.postings.data
+    cdef const uint8_t* levels = cursor.postings.levels
+    cdef uint64_t at = cursor.postings.first, end = cursor.postings.end
+    cdef uint64_t start = window.start, size = window.size, offset
+    cdef float per_level = cursor.per_level, before, after
+    while at < end:
+        offset = (load_at(postings, at) >> 8) - start
+        if offset >= size:
+            break
+        before = window.ceilings[offset]
+        after = before + per_level * levels[at]
+        window.ceilings[offset] = after
+        if after >= needed and before < needed:
+            window.candidates[window.count].document = offset
+            window.count += 1
+        at += 1
+    cursor.window_end = at
+    # What the next window starts with. The hardware does not see so short a run coming.
+    prefetch(postings + 4 * at + 64)
+    prefetch(levels + at + 64)
+
+
+cdef void list_candidates(const Search* search, size_t deferred, Window* window) noexcept nogil:
+    """Reads the terms that are not deferred, and lists the documents that they give a chance."""
+    cdef float needed = search.threshold - search.cursors[deferred].bound_below
+    cdef bint any_column = False
+    cdef size_t index
+    memset(window.ceilings, 0, (window.size + CHUNK - 1) // CHUNK * CHUNK * sizeof(float))
+    window.count = 0
+    for index in range(deferred, search.cursor_count):
+        if search.cursors[index].column != NULL:
+            add_column(search.cursors + index, window)
+            any_column = True
+    if any_column:
+        list_from_columns(window, needed)
+    for index in range(deferred, search.cursor_count):
+        if search.cursors[index].column == NULL:
+            add_postings(search.cursors + index, window, needed)
+    # So far a candidate has held only its offset.
+    for index in range(window.count):
+        window.candidates[index].ceiling = window.ceilings[window.candidates[index].document]
+        window.candidates[index].document += window.start
+
+
+cdef void look_up(const Search* search, const Cursor* cursor, Window* window) noexcept nogil:
+    """Adds a deferred term to the candidates, and keeps those that still have a chance."""
+    cdef float needed = search.threshold - cursor.bound_below
     cdef size_t index, kept = 0
     cdef Candidate candidate
-    cdef uint64_t posting
+    cdef int64_t at
     for index in range(window.count):
         candidate = window.candidates[index]
-        advance(&postings, candidate.document)
-        if postings.first < postings.end:
-            posting = load_at(postings.data, postings.first)
-            if posting >> 8 == candidate.document:
-                candidate.score += score_of(search, cursor, posting)
+        if cursor.column != NULL:
+            candidate.ceiling += cursor.per_level * cursor.column[candidate.document]
+        else:
+            at = position_of(cursor, candidate.document)
+            if at != ABSENT:
+                candidate.ceiling += cursor.per_level * cursor.postings.levels[at]
         window.candidates[kept] = candidate
-        kept += candidate.score >= needed
-    cursor.postings.first, window.count = postings.first, kept
+        kept += candidate.ceiling >= needed
+    window.count = kept
+
+
+cdef inline void sink(Candidate* heap, size_t count, size_t at, Candidate sinking) noexcept nogil:
+    cdef size_t child = 2 * at + 1
+    while child < count:
+        if child + 1 < count:
+            child += heap[child + 1].ceiling > heap[child].ceiling
+        if heap[child].ceiling <= sinking.ceiling:
+            break
+        heap[at] = heap[child]
+        at, child = child, 2 * child + 1
+    heap[at] = sinking
+
+
+cdef int score_candidates(Search* search, Window* window) except -1 nogil:
+    cdef Candidate* heap = window.candidates
+    cdef size_t count = window.count, at = count // 2
+    cdef uint64_t document
+    cdef int64_t score
+    while at:
+        at -= 1
+        sink(heap, count, at, heap[at])
+    while count and heap[0].ceiling >= search.threshold:
+        document = heap[0].document
+        count -= 1
+        sink(heap, count, 0, heap[count])
+        if not is_removed(search.view, document):
+            score = exact_score(search, document)
+            if score >= search.threshold:
+                offer(search, Match(score, search.view, document))
     return 0
 
 
-cdef int64_t open_cursors(Search* search, Cursor* cursors, size_t terms) except -1 nogil:
-    """Puts those that have postings first, by rising bound, and returns how many they are."""
-    cdef View* view = search.view
-    cdef size_t count = 0, index, at
-    cdef uint64_t first_block, blocks
+cdef int open_segment(Search* search, View* view, Cursor* cursors, size_t terms) except -1 nogil:
+    """Keeps the cursors that have postings, sorted by rising bound."""
+    # Levels were taken at the segment's own average length. A saturation grows with the average,
+    # but never faster than it does.
+    cdef double drift = max(1.0, slope_for(view.documents, view.length) / search.slope)
+    cdef size_t count = 0, index, at, postings
     cdef Cursor cursor
     for index in range(terms):
         cursor = cursors[index]
-        if cursor.postings.first == cursor.postings.end:
+        postings = cursor.postings.end - cursor.postings.first
+        if postings == 0:
             continue
-        first_block = cursor.postings.first // BLOCK
-        blocks = (cursor.postings.end - 1) // BLOCK + 1 - first_block
-        cursor.block_peaks = read(view, BLOCK_PEAKS, 2 * first_block, 2 * blocks) - 2 * first_block
-        cursor.bound = bound_of(
-            search, &cursor, read(view, TERM_PEAKS, 2 * cursor.postings.term, 2)
-        )
+        if postings >= COLUMN_POSTINGS_MIN and postings * COLUMN_SHARE >= view.documents:
+            cursor.column = column_of(view, &cursor.postings)
+        cursor.window_end = cursor.postings.first
+        cursor.per_level = cursor.weight * drift * MARGIN / <int>LEVEL_ONE + 1
+        cursor.bound = cursor.per_level * read(view, TOP_LEVELS, cursor.postings.term, 1)[0]
         at = count
         while at and cursors[at - 1].bound > cursor.bound:
             cursors[at] = cursors[at - 1]
@@ -258,53 +324,51 @@ cdef int64_t open_cursors(Search* search, Cursor* cursors, size_t terms) except 
         count += 1
     for index in range(1, count):
         cursors[index].bound_below = cursors[index - 1].bound_below + cursors[index - 1].bound
-    return count
+    search.view, search.cursors, search.cursor_count = view, cursors, count
+    search.lengths = read(view, LENGTHS, 0, 4 * view.documents if count else 0)
+    return 0
 
 
-cdef int search_segment(
-    Search* search, View* view, Cursor* cursors, size_t terms, Window* window
-) except -1 nogil:
-    search.view = view
-    # Peaks were taken at the segment's own average length. A saturation grows with the average,
-    # but never faster than it does.
-    search.peak_unit = max(1.0, slope_for(view.documents, view.length) / search.slope)
-    search.peak_unit /= <int>PEAK_ONE
-    cdef size_t count = open_cursors(search, cursors, terms), essential = 0, index
-    if count == 0:
-        return 0
-    search.lengths = read(view, LENGTHS, 0, 4 * view.documents)
-    cdef int64_t all_bounds = cursors[count - 1].bound_below + cursors[count - 1].bound
-    cdef uint64_t size = WINDOW_MIN, start
+cdef bint next_window(Search* search, size_t deferred, Window* window) noexcept nogil:
+    """Starts at the next document that may have a term which is not deferred, if there is one."""
+    cdef uint64_t documents = search.view.documents, start = documents
     cdef Cursor* cursor
-    cdef Candidate candidate
-    window.end = 0
-    while True:
-        while essential < count and (
-            cursors[essential].bound_below + cursors[essential].bound < search.threshold
-        ):
-            essential += 1
-        start = view.documents
-        for index in range(essential, count):
-            cursor = cursors + index
-            if cursor.postings.first < cursor.postings.end:
-                start = min(start, load_at(cursor.postings.data, cursor.postings.first) >> 8)
-        if start == view.documents:
-            return 0
-        window.start, window.end = start, min(start + size, view.documents)
-        size = min(2 * size, <uint64_t>WINDOW_MAX)
+    cdef size_t index
+    for index in range(deferred, search.cursor_count):
+        cursor = search.cursors + index
+        cursor.postings.first = cursor.window_end
+        if cursor.column != NULL:
+            start = 0
+        elif cursor.postings.first < cursor.postings.end:
+            start = min(start, load_at(cursor.postings.data, cursor.postings.first) >> 8)
+    window.start = max(start, window.start + window.size)
+    window.size = min(search.window_size, documents - window.start)
+    search.window_size = min(4 * search.window_size, <uint64_t>WINDOW_MAX)
+    return window.size != 0
 
-        for index in range(essential, count):
-            cursor = cursors + index
-            read_window(search, cursor, search.threshold - (all_bounds - cursor.bound), window)
-        list_candidates(window, search.threshold - cursors[essential].bound_below)
-        index = essential
+
+cdef int search_segment(Search* search, Window* window) except -1 nogil:
+    if search.cursor_count == 0:
+        return 0
+    cdef Cursor* cursors = search.cursors
+    cdef size_t last = search.cursor_count - 1, deferred = 0, index
+    cdef float all_bounds = cursors[last].bound_below + cursors[last].bound
+    window.start = window.size = 0
+    while all_bounds >= search.threshold:
+        while deferred < last and (
+            cursors[deferred + 1].bound_below < DEFERRED_SHARE * search.threshold
+        ):
+            cursors[deferred].window_end = cursors[deferred].postings.end
+            deferred += 1
+        if not next_window(search, deferred, window):
+            break
+        list_candidates(search, deferred, window)
+        index = deferred
         while index and window.count:
             index -= 1
             look_up(search, cursors + index, window)
-        for index in range(window.count):
-            candidate = window.candidates[index]
-            if candidate.score >= search.threshold and not is_removed(view, candidate.document):
-                offer(search, candidate.document, candidate.score)
+        score_candidates(search, window)
+    return 0
 
 
 cdef double weigh(
@@ -327,14 +391,16 @@ cdef double weigh(
 
 cdef list best_first(Search* search, double summed_idf, hit):
     cdef Match match
+    cdef Span text
     cdef double score
     cdef list hits = []
     while search.count:
         match = search.best[0]
         search.count -= 1
         replace_worst(search.best, search.count, search.best[search.count])
+        string_at(match.view, ID_SLOTS, match.document, &text)
         try:
-            id = (<const char*>match.id.data)[:match.id.size].decode("utf-8", "surrogatepass")
+            id = (<const char*>text.data)[:text.size].decode("utf-8", "surrogatepass")
         except UnicodeDecodeError:
             refuse(match.view)
         score = match.score / UNIT
@@ -356,7 +422,7 @@ def top(tuple segments not None, tuple terms not None, size_t k, hit):
     cdef Span[TERMS_MAX] texts
     cdef Segment segment
     cdef bytes term
-    cdef Search search = Search(0, NULL, 0, 0, 1, NULL, NULL, 0)
+    cdef Search search = Search(0, NULL, 0, 0, 1, WINDOW_MIN, NULL, NULL, NULL, 0)
     cdef View** views = NULL
     cdef Cursor* cursors = NULL
     cdef Window* window = NULL
@@ -373,18 +439,20 @@ def top(tuple segments not None, tuple terms not None, size_t k, hit):
         search.slope, search.k = slope_for(documents, length), min(k, documents)
         if search.k == 0:
             return []
+        # Clearing all of it would take a short search a good part of its time.
+        window = <Window*>malloc(sizeof(Window))
+        if window == NULL:
+            raise MemoryError()
         with nogil:
             search.best = <Match*>allocate(search.k, sizeof(Match))
             cursors = <Cursor*>allocate(segment_count * term_count, sizeof(Cursor))
-            window = new_window()
             for index in range(term_count):
                 summed_idf += weigh(
                     views, segment_count, texts[index], documents, cursors + index, term_count
                 )
             for index in range(segment_count):
-                search_segment(
-                    &search, views[index], cursors + index * term_count, term_count, window
-                )
+                open_segment(&search, views[index], cursors + index * term_count, term_count)
+                search_segment(&search, window)
         return best_first(&search, summed_idf, hit)
     finally:
         free(views)

@@ -10,21 +10,20 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from sion._native.bm25_segment cimport (
-    BLOCK,
-    BLOCK_PEAKS,
     DOCUMENTS_MAX,
     HEADER_BYTES,
     ID_SLOTS,
     LARGE,
     LARGE_FREQUENCIES,
     LENGTHS,
+    LEVEL_ONE,
+    LEVELS,
     PAGE_BYTES,
-    PEAK_ONE,
     POSTING_BOUNDS,
     POSTINGS,
     SECTIONS,
-    TERM_PEAKS,
     TERM_SLOTS,
+    TOP_LEVELS,
     Postings,
     Segment,
     Span,
@@ -41,7 +40,7 @@ from sion._native.bm25_segment cimport (
 )
 from sion._native.bm25_strings cimport Strings, has_string, load_at, number_of, release_strings
 from sion._native.bm25_words cimport split, term_of
-from sion._native.buffers cimport Buffer, allocate, append_number, extend, load, release, store
+from sion._native.buffers cimport Buffer, allocate, append_number, extend, release, store
 
 import os
 from struct import pack
@@ -58,10 +57,6 @@ cdef struct Term:
     uint32_t last_entry  # if it has any
 
 
-cdef inline void raise_peak(uint8_t* peaks, size_t index, uint64_t peak) noexcept nogil:
-    store(peaks + 2 * index, max(peak, load(peaks + 2 * index, 2)), 2)
-
-
 cdef inline uint8_t* zeros(Buffer* buffer, size_t size) except NULL nogil:
     buffer.size = 0
     memset(extend(buffer, size), 0, size)
@@ -75,7 +70,7 @@ cdef class Builder:
     cdef Strings ids, terms
     cdef Strings words  # as they were written, so that each is folded and stemmed only once
     cdef Buffer term_of_word, text_words, lengths, entries, term_states
-    cdef Buffer posting_bounds, postings, term_peaks, block_peaks
+    cdef Buffer posting_bounds, postings, levels, top_levels
     cdef uint64_t length
 
     def __cinit__(self):
@@ -92,8 +87,8 @@ cdef class Builder:
         release(&self.term_states)
         release(&self.posting_bounds)
         release(&self.postings)
-        release(&self.term_peaks)
-        release(&self.block_peaks)
+        release(&self.levels)
+        release(&self.top_levels)
 
     def add_text(self, bytes id not None, str text not None):
         self.text_words.size = 0
@@ -130,8 +125,8 @@ cdef class Builder:
         place_strings(sections + <int>TERM_SLOTS, &self.terms)
         sections[<int>POSTING_BOUNDS] = self.posting_bounds
         sections[<int>POSTINGS] = self.postings
-        sections[<int>TERM_PEAKS] = self.term_peaks
-        sections[<int>BLOCK_PEAKS] = self.block_peaks
+        sections[<int>LEVELS] = self.levels
+        sections[<int>TOP_LEVELS] = self.top_levels
         sections[<int>LARGE_FREQUENCIES] = Buffer(<uint8_t*>PyBytes_AS_STRING(large), len(large), 0)
         return assemble(sections, self.ids.seed, self.length)
 
@@ -207,8 +202,8 @@ cdef class Builder:
         cdef size_t count = self.entries.size // sizeof(Entry), term, index, position = 0
         cdef uint8_t* bounds = zeros(&self.posting_bounds, 4 * (self.terms.count + 1))
         cdef uint8_t* postings = zeros(&self.postings, 4 * count)
-        cdef uint8_t* term_peaks = zeros(&self.term_peaks, 2 * self.terms.count)
-        cdef uint8_t* block_peaks = zeros(&self.block_peaks, 2 * ((count + BLOCK - 1) // BLOCK))
+        cdef uint8_t* levels = zeros(&self.levels, count)
+        cdef uint8_t* top_levels = zeros(&self.top_levels, self.terms.count)
         # A term's upper bound starts at its lower one, and rises with each posting that is placed.
         for term in range(self.terms.count):
             store(bounds + 4 * (term + 1), position, 4)
@@ -216,7 +211,8 @@ cdef class Builder:
 
         cdef double slope = slope_for(self.ids.count, self.length)
         cdef Entry entry
-        cdef uint64_t posting, length, peak
+        cdef uint64_t posting, length
+        cdef uint8_t level
         for index in range(count):
             entry = (<Entry*>self.entries.data)[index]
             position = load_at(bounds, entry.term + 1)
@@ -224,10 +220,9 @@ cdef class Builder:
             posting = entry.document << 8 | min(entry.frequency, <uint32_t>LARGE)
             store(postings + 4 * position, posting, 4)
             length = load_at(self.lengths.data, entry.document)
-            # One unit rounds up, and another covers any error in floating point.
-            peak = <int64_t>(saturation(entry.frequency, length, slope) * <int>PEAK_ONE) + 2
-            raise_peak(term_peaks, entry.term, peak)
-            raise_peak(block_peaks, position // BLOCK, peak)
+            level = <int>(saturation(entry.frequency, length, slope) * <int>LEVEL_ONE) + 1
+            levels[position] = level
+            top_levels[entry.term] = max(top_levels[entry.term], level)
         return 0
 
     cdef bytes large_frequencies(self):

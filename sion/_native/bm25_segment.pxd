@@ -13,8 +13,8 @@ cdef enum Section:
     TERM_TEXT
     POSTING_BOUNDS  # term n has postings[bounds[n]:bounds[n + 1]]
     POSTINGS  # a document's number, then 8 bits for how often the term is in it; rising in a term
-    TERM_PEAKS  # 2 bytes: no posting of the term has a greater saturation, in units of 1 / PEAK_ONE
-    BLOCK_PEAKS  # the same for each BLOCK postings
+    LEVELS  # 1 byte for each posting: its saturation, rounded up to a multiple of 1 / LEVEL_ONE
+    TOP_LEVELS  # 1 byte for each term: the greatest of its levels
     LARGE_FREQUENCIES  # sorted: 8 bytes for term << 32 | document, and the frequency
     SECTIONS
 
@@ -22,8 +22,7 @@ cdef enum:
     # The seed, the summed lengths, where each section starts, where the last ends, and a checksum.
     HEADER_BYTES = 8 * (2 + SECTIONS + 2)
     PAGE_BYTES = 4096
-    BLOCK = 64
-    PEAK_ONE = 65000
+    LEVEL_ONE = 255
     LARGE = 255  # in a posting: see LARGE_FREQUENCIES
     LARGE_BYTES = 12
     DOCUMENTS_MAX = (1 << 24) - 1
@@ -36,6 +35,13 @@ cdef struct Tally:
     uint32_t removed
 
 
+# A common term by document: a byte for each one's level, then for each one's frequency as a posting
+# gives it. Both are 0 where the term is absent.
+cdef struct Column:
+    uint64_t term
+    uint8_t* levels
+
+
 # A `Segment` owns all of this, and lends it while it lives and nobody else uses it.
 cdef struct View:
     const uint8_t* image
@@ -43,11 +49,12 @@ cdef struct View:
     uint64_t seed
     uint64_t documents
     uint64_t terms
-    uint64_t length  # summed over all documents, as the peaks assume
+    uint64_t length  # summed over all documents, as the levels assume
     uint8_t* checked  # a flag for each page
     uint8_t* is_removed  # a bit for each document
     Buffer removed  # their numbers, in the order of removal
     Tally* tallies
+    Buffer columns
     void* name
 
 
@@ -57,9 +64,10 @@ cdef struct Span:
     size_t size
 
 
-# The postings of one term: positions `first` to `end` of the section at `data`, all checked.
+# The postings of one term: positions `first` to `end` of two sections, all checked.
 cdef struct Postings:
     const uint8_t* data
+    const uint8_t* levels
     uint64_t term
     uint64_t first
     uint64_t end
@@ -79,6 +87,7 @@ cdef int string_at(View* view, int slots, uint64_t number, Span* string) except 
 cdef int64_t find_string(View* view, int slots, const uint8_t* text, size_t size) except -1 nogil
 cdef int postings_of(View* view, uint64_t term, Postings* postings) except -1 nogil
 cdef int64_t live_postings(View* view, const Postings* postings) except -1 nogil
+cdef const uint8_t* column_of(View* view, const Postings* postings) except NULL nogil
 cdef int64_t large_frequency(View* view, uint64_t term, uint64_t document) except -1 nogil
 
 

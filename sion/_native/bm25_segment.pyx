@@ -12,7 +12,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcmp
 
 from sion._native.bm25_strings cimport hash_string, load_at
-from sion._native.buffers cimport allocate, append_number, load, release
+from sion._native.buffers cimport allocate, append_number, extend, load, release
 
 from sion.errors import SionError
 
@@ -96,7 +96,9 @@ cdef int postings_of(View* view, uint64_t term, Postings* postings) except -1 no
     if term >= view.terms or end - first > view.documents:
         refuse(view)
     read(view, POSTINGS, 4 * first, 4 * (end - first))
-    postings[0] = Postings(view.image + view.starts[<int>POSTINGS], term, first, end)
+    postings.data = view.image + view.starts[<int>POSTINGS]
+    postings.levels = read(view, LEVELS, first, end - first) - first
+    postings.term, postings.first, postings.end = term, first, end
     return 0
 
 
@@ -124,6 +126,25 @@ cdef int64_t live_postings(View* view, const Postings* postings) except -1 nogil
     if removed > count or count - removed > view.documents - removals:
         refuse(view)
     return count - removed
+
+
+cdef const uint8_t* column_of(View* view, const Postings* postings) except NULL nogil:
+    """Made at its first use, and kept."""
+    cdef Column* columns = <Column*>view.columns.data
+    cdef uint64_t index, at, document
+    for index in range(view.columns.size // sizeof(Column)):
+        if columns[index].term == postings.term:
+            return columns[index].levels
+    cdef Column* column = <Column*>extend(&view.columns, sizeof(Column))
+    column[0] = Column(view.terms, NULL)  # matches no term unless it is finished
+    column.levels = <uint8_t*>allocate(view.documents, 2)
+    for at in range(postings.first, postings.end):
+        document = load_at(postings.data, at) >> 8
+        if document < view.documents:
+            column.levels[document] = postings.levels[at]
+            column.levels[view.documents + document] = load_at(postings.data, at) & 0xFF
+    column.term = postings.term
+    return column.levels
 
 
 cdef int64_t large_frequency(View* view, uint64_t term, uint64_t document) except -1 nogil:
@@ -155,7 +176,7 @@ cdef int read_header(View* view, uint64_t size) except -1:
             refuse(view)
         end = view.starts[section]
     cdef uint64_t pages = (end + PAGE_BYTES - 1) // PAGE_BYTES
-    view.documents, view.terms = size_of(view, LENGTHS) // 4, size_of(view, TERM_PEAKS) // 2
+    view.documents, view.terms = size_of(view, LENGTHS) // 4, size_of(view, TOP_LEVELS)
     if size != end + 8 * pages or view.documents > DOCUMENTS_MAX:
         refuse(view)
     view.checked = <uint8_t*>allocate(pages, 1)
@@ -200,6 +221,10 @@ cdef class Segment:
                 note_removal(view, document)
 
     def __dealloc__(self):
+        cdef size_t index
+        for index in range(self.view.columns.size // sizeof(Column)):
+            free((<Column*>self.view.columns.data)[index].levels)
+        release(&self.view.columns)
         free(self.view.checked)
         free(self.view.is_removed)
         free(self.view.tallies)

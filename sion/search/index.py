@@ -16,13 +16,13 @@ from sion._native.bm25_segment import Segment
 from sion._native.bm25_words import terms
 from sion.errors import SionError
 from sion.search.folder import Folder
-from sion.search.segments import from_texts, tidied
+from sion.search.segments import for_saving, from_texts, tidied
 
 ID_CHARACTERS_MAX = 1024
 DOCUMENT_CHARACTERS_MAX = 1 << 20
 QUERY_CHARACTERS_MAX = 1 << 14
 # These bound the memory that making one segment takes.
-WAITING_CHARACTERS_MAX = 1 << 25
+WAITING_CHARACTERS_MAX = 1 << 23
 WAITING_DOCUMENTS_MAX = 1 << 18
 
 
@@ -110,7 +110,7 @@ class Index:
             if not self._settled:
                 self._settle()
             if self._folder and not self._committed:
-                self._folder.save(self._segments)
+                self._folder.save(for_saving(self._segments))
                 self._segments = self._folder.segments
             self._committed = True
 

@@ -32,6 +32,15 @@ def tidied(segments: Iterable[Segment]) -> tuple[Segment, ...]:
     return tuple(kept)
 
 
+def for_saving(segments: Sequence[Segment]) -> Sequence[Segment]:
+    """Joins those that are about to be written anyway, which saves files and searching."""
+    unsaved = [segment for segment in segments if isinstance(segment.content, bytes)]
+    if len(unsaved) < 2 or sum(map(_live_bytes, unsaved)) > MERGED_BYTES_MAX:
+        return segments
+    saved = [segment for segment in segments if segment not in unsaved]
+    return sorted([*saved, _merged(unsaved)], key=_live_bytes, reverse=True)
+
+
 def _merged(segments: Iterable[Segment]) -> Segment:
     builder = Builder()
     for segment in segments:

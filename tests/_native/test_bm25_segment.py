@@ -7,6 +7,7 @@ from sion._native.bm25_segment import DamagedIndex, Segment
 from tests.search.plain import zipf_text
 
 HEADER_BYTES, PAGE_BYTES = 128, 4096
+ROUNDS = 1500
 
 
 def checksum(state, data):
@@ -27,7 +28,7 @@ def use(image):
     segment = Segment(image, "image")
     for id in (b"d3", b"d77", b"absent"):
         segment.remove(id)
-        for query in [(b"w1",), (b"w1", b"w2", b"w9", b"w19", b"absent")]:
+        for query in [(b"w1",), (b"w19",), (b"w1", b"w2", b"w9", b"w19", b"absent")]:
             for k in (2, 1000):
                 top((segment,), query, k, lambda *hit: hit)
     builder = Builder()
@@ -35,16 +36,16 @@ def use(image):
     builder.image()
 
 
-def test_nonsense_under_right_checksums_is_refused_or_harmless(rounds=1500):
+def test_nonsense_under_right_checksums_is_refused_or_harmless():
     """What a faulty writer could leave. Under a sanitiser, this finds any read out of bounds."""
     rng, builder = random.Random(0), Builder()
-    for number in range(150):
+    for number in range(300):
         builder.add_text(b"d%d" % number, zipf_text(rng, 4, 20) + " w2" * 300 * (number % 50 == 0))
     image = builder.image()
     starts = [0, *struct.unpack_from("<13Q", image, 16)]
     assert with_right_checksums(image[: starts[-1]]) == image
     refused = 0
-    for _ in range(rounds):
+    for _ in range(ROUNDS):
         body = bytearray(image[: starts[-1]])
         for _ in range(rng.choice([1, 1, 4])):
             section = rng.randrange(len(starts) - 1)
@@ -54,4 +55,4 @@ def test_nonsense_under_right_checksums_is_refused_or_harmless(rounds=1500):
             use(with_right_checksums(bytes(body)))
         except DamagedIndex:
             refused += 1
-    assert 0 < refused < rounds
+    assert 0 < refused < ROUNDS

@@ -47,6 +47,16 @@ def test_what_was_not_committed_is_dropped(folder):
     assert held(folder) == ["a", "b"]
 
 
+def test_a_commit_writes_one_segment_however_many_searches_came_between(tmp_path):
+    with Index(tmp_path) as index:
+        for id in "abc":
+            index.add(id, "note")
+            assert index.search("note")[-1].id == id
+        index.commit()
+    assert len(list(tmp_path.glob("*.segment"))) == 1
+    assert held(tmp_path) == ["a", "b", "c"]
+
+
 def test_a_second_writer_is_refused(folder):
     with Index(folder), pytest.raises(InUse, match=f"in use by process {os.getpid()}"):
         Index(folder)
