@@ -32,7 +32,7 @@ from tests.ledger.harness import account
 from tests.ledger.model import Model
 from tests.ledger.model.algebra import PREMISES, Appraisal, nodes, signature
 from tests.ledger.model.deals import challenged
-from tests.ledger.model.ids import digest
+from tests.ledger.model.ids import bond_id, digest
 from tests.ledger.model.records import Issued
 from tests.ledger.model.tasks import result_formula
 from tests.ledger.traffic import TRADERS, Intent, Traffic
@@ -84,8 +84,11 @@ PAST_LIMITS = [
 class Trade(Traffic):
     """A choice gives None when there is nothing yet for it to work on."""
 
+    DRAWS = (4, 10, 20)
+
     def __init__(self, seed: int, model: Model, emphasis: str) -> None:
         super().__init__(seed, model)
+        self.emphasis, self.blocks = emphasis, 0
         self.traders = list(map(account, TRADERS))
         self.judges, self.workers = self.traders[:2], self.traders[2:]
         self.shops += self.workers[:2]
@@ -93,14 +96,14 @@ class Trade(Traffic):
             "agents": self.weights,
             "claims": {
                 self.post_bond: 9,
-                self.withdraw: 6,
+                self.withdraw: 8,
                 self.issue: 22,
                 self.bad_claim: 6,
                 self.index: 4,
                 self.accept: 26,
                 self.release: 4,
-                self.challenge: 10,
-                self.rule: 6,
+                self.challenge: 7,
+                self.rule: 9,
             },
             "tasks": {self.post_task: 20, self.work: 75, self.cancel: 5},
             "storage": {
@@ -112,7 +115,14 @@ class Trade(Traffic):
                 self.settle_deal: 8,
                 self.close_deal: 14,
             },
-            "evidence": {self.register: 6, self.fee_money: 10, self.invoice: 24, self.pay: 50},
+            "evidence": {
+                self.register: 6,
+                self.fee_money: 10,
+                self.spawn: 8,
+                self.invoice: 20,
+                self.pay: 40,
+                self.post_task: 10,
+            },
         }
         self.weights = dict.fromkeys((each for them in subjects.values() for each in them), 0)
         for subject, weights in subjects.items():
@@ -127,8 +137,11 @@ class Trade(Traffic):
         envelopes = super().block()
         if not self.world.bonds:
             envelopes += self.opening()
-        if self.chance(0.012):
-            envelopes.append(self.pick(self.tower, self.tower, self.heap)())
+        if self.courts() and self.chance(0.08 if self.emphasis == "claims" else 0.015):
+            envelopes += self.dispute()
+        self.blocks += 1
+        if self.emphasis == "storage" and self.blocks == 100:  # where other claims are few
+            envelopes += self.tower(), self.heap()
         return envelopes
 
     def intent(self) -> Intent:
@@ -148,6 +161,24 @@ class Trade(Traffic):
         court = [PostBond("court", 2000 * USD, AtomClass.ADJUDICATOR)]
         tools = [PostBond(each, 1 + self.up_to(400 * USD)) for each in ("a", "b", "task-worker")]
         return [self.batch_of(x, court if x in self.judges else tools) for x in self.traders]
+
+    def dispute(self) -> list[bytes]:
+        """New bonds under claims that share them, relied on and challenged. Rulings come later."""
+        owner, customer, court = self.pick(*self.workers), self.pick(*self.people), self.courts()[0]
+        scale = self.pick(40, 50 * USD)
+        posts = [PostBond(self.random.randbytes(4).hex(), scale + self.up_to(scale)) for _ in "ab"]
+        atoms = [Atom(bond_id(owner, each.label, each.atom_class)) for each in posts]
+        leaves, issues, reliance, period = [*atoms], [], [], self.pick(0, 300, 300)
+        for valid_for in (1, self.pick(2, 9), 9, 9):
+            parts = tuple(self.pick(*leaves) for _ in range(2)) if issues else tuple(atoms)
+            claim = Claim(owner, "note/v1", "", b"", self.pick(And, Or, Or)(parts), valid_for)
+            claim = replace(claim, adjudicator=court, challenge_period=period)
+            issues.append(IssueClaim(packed(claim)))
+            leaves.append(Reference(digest("claim", owner, packed(claim))))
+            value, until = 1 + self.up_to(scale // 8), self.later(3, 500, 500)
+            reliance.append(Accept(leaves[-1].id, value, until, self.policy(), b""))
+        reliance += [OpenChallenge(leaves[2].id, each.id, NOWHERE, 7) for each in atoms]
+        return [self.batch_of(owner, posts + issues), self.batch_of(customer, reliance)]
 
     def tower(self) -> bytes:
         """Each claim refers to the one before, until the chain is too long."""
@@ -178,7 +209,7 @@ class Trade(Traffic):
             return None, None
         pool = fitting if fitting and self.chance(0.88) else items
         identifier, record = self.pick(*pool) if pool else (None, None)
-        return self.rarely(identifier, identifier, NOWHERE), record
+        return NOWHERE if self.chance(0.05) else identifier, record
 
     def trader(self) -> bytes:
         return self.sometimes(self.pick(*self.workers), *self.judges, self.anyone())
@@ -194,8 +225,10 @@ class Trade(Traffic):
         ]
 
     def courts(self) -> list[bytes]:
+        """The oldest unbroken ones first."""
         bonds = self.world.bonds.items()
-        return [x for x, bond in bonds if bond.atom_class == AtomClass.ADJUDICATOR]
+        courts = [x for x, bond in bonds if bond.atom_class == AtomClass.ADJUDICATOR]
+        return sorted(courts, key=lambda each: self.world.bonds[each].broken)
 
     def court(self) -> bytes | None:
         courts = self.courts() or [None]
@@ -235,17 +268,19 @@ class Trade(Traffic):
 
     def register(self) -> Intent:
         backer, operation = super().register()
-        if self.courts() and self.chance(0.5):
-            policy = replace(self.policy(), adjudicators=tuple(sorted(self.courts()[:2])))
+        if self.courts() and self.chance(0.7):
+            policy = replace(
+                self.policy(), adjudicators=tuple(sorted(self.courts()[: self.pick(1, 2)]))
+            )
             terms = {"evidence_above": self.up_to(USD), "evidence_policy": policy}
             operation = replace(operation, caveats=replace(operation.caveats, **terms))
         return backer, operation
 
     def child(self, parent):
         child, policy = super().child(parent), parent.caveats.evidence_policy
-        if policy is None or self.chance(0.04):
+        if policy is None or self.chance(0.1):
             return child
-        policy = self.rarely(policy, replace(policy, kappa=(5, 1)))
+        policy = self.sometimes(policy, replace(policy, kappa=(5, 1)))
         terms = {"evidence_above": self.up_to(parent.caveats.evidence_above)}
         return replace(child, caveats=replace(child.caveats, evidence_policy=policy, **terms))
 
@@ -264,6 +299,8 @@ class Trade(Traffic):
         issuer = self.trader()
         subject = " ".join(each.hex() for each in self.shops if self.chance(0.7))
         claim = replace(self.draft(issuer), subject=self.sometimes(subject, subject.upper()))
+        slips = {"formula": signature(True)}, {"adjudicator": None}, {"detection_permille": 0}
+        claim = replace(claim, **self.pick(*slips, *[{}] * 6))
         return issuer, IssueClaim(packed(claim))
 
     # Bonds and claims
@@ -328,7 +365,8 @@ class Trade(Traffic):
         return issuer, IssueClaim(packed(claim))
 
     def index(self) -> Intent | None:
-        identifier, issued = self.claim()
+        indexed = set(self.world.index.values()) if self.chance(0.3) else self.world.claims
+        identifier, issued = self.claim(lambda each: each.id in indexed)
         issuer = issued and self.sometimes(issued.claim.issuer, self.trader())
         return issued and (issuer, IndexClaim(self.pick("skill:a", "rental:a"), identifier))
 
@@ -374,13 +412,13 @@ class Trade(Traffic):
         if not challenge:
             return None
         judge = self.world.bonds[self.world.claims[challenge.claim].claim.adjudicator].owner
-        return self.sometimes(judge, *self.judges), Rule(identifier, self.chance(0.6))
+        return self.sometimes(judge, *self.judges), Rule(identifier, self.chance(0.75))
 
     # Tasks
 
     def post_task(self) -> Intent:
         poster, agent, most = self.payer()
-        worker = self.pick(None, self.trader(), *self.workers[:2])
+        worker = self.sometimes(self.pick(None, self.trader(), *self.workers[:2]), *self.people)
         verifiers = tuple(sorted(x for x in self.workers if x != worker and self.chance(0.5)))
         required, issued = self.claim()
         policy = agent and self.world.agents[agent].caveats.evidence_policy
@@ -389,7 +427,7 @@ class Trade(Traffic):
             verifiers,
             tuple(each for each in verifiers if self.chance(0.3)),
             self.random.randint(0, len(verifiers)),
-            self.sometimes(policy or self.pick(Policy(), self.policy()), Policy()),
+            self.pick(policy, policy, Policy()) if policy else self.pick(Policy(), self.policy()),
             self.rarely(self.court(), NOWHERE),
             reliance_pulses=self.pick(1, 10, 50),
         )
@@ -412,7 +450,7 @@ class Trade(Traffic):
         if results and self.chance(0.8):
             result = results[-1]
             listed = [each for each in result.references if each not in acceptance.requires]
-            listed = self.sometimes(listed, listed[1:], listed * 2, [result.id])
+            listed = self.pick(*[listed] * 10, listed[1:], listed * 2, [result.id])
             worker = self.rarely(result.claim.issuer, self.trader())
             return worker, SettleTask(identifier, result.id, tuple(listed))
         if self.chance(0.04):
@@ -438,7 +476,7 @@ class Trade(Traffic):
             {"detection_permille": 901},
             {"valid_for": 9, "challenge_period": 0},
         ]
-        return issuer, IssueClaim(packed(replace(claim, **self.pick(*slips, *[{}] * 14))))
+        return issuer, IssueClaim(packed(replace(claim, **self.pick(*slips, *[{}] * 9))))
 
     def is_dual(self, sender: bytes) -> bool:
         return bool(self.keys_for(sender).public.hash_key)

@@ -36,6 +36,9 @@ Intent = tuple[bytes, ops.Operation]
 class Traffic:
     """Looks at the model to choose, and never changes it."""
 
+    DRAWS = (4, 20, 60)
+    """How many intents are drawn for a batch, which keeps those of its signer."""
+
     def __init__(self, seed: int, model: Model) -> None:
         self.random = Random(seed)
         self.model, self.world = model, model.world
@@ -138,7 +141,7 @@ class Traffic:
         signer = signer or self.any_keys()
         intents = [(sender, operation)]
         if self.chance(0.3):
-            more = [self.intent() for _ in range(self.pick(4, 20, 60))]
+            more = [self.intent() for _ in range(self.pick(*self.DRAWS))]
             intents += [
                 each for each in more if self.keys_for(each[0]) is signer or self.chance(0.02)
             ]
