@@ -56,7 +56,7 @@ class Follower:
         self._thread = ThreadPoolExecutor(1, "sion-follow")
         self._task: asyncio.Task[str | None] | None = None
         self._timer: asyncio.TimerHandle | None = None
-        self._closed = False
+        self._closed = self._failing = False
         try:
             self._open()
         except (StoreError, OSError, msgspec.DecodeError) as error:
@@ -115,8 +115,11 @@ class Follower:
             while not await self.run(self._step):
                 pass
         except (SionError, OSError) as error:
-            log.error("%s", advice := self._advice(error))
-            return advice
+            if not self._failing:
+                log.error("%s", self._advice(error))
+            self._failing = True
+            return self._advice(error)
+        self._failing = False
         if self._followed[0] < self._engine.certificate.header.height:
             self.on_certified()
         return None
