@@ -20,6 +20,7 @@ TARGETS = {
     "node_latency": (0.25, 0.5),
     "bm25_query": (1, 2),
     "bm25_index": (0.7, 1.2),
+    "trust_http": (0.15, 0.5),
     "cli_start": (0.5, 0.7),
 }
 
