@@ -65,8 +65,10 @@ def settle(context: Context, operation: SettleTask) -> list[Event]:
     until = context.now + task.acceptance.reliance_pulses
     reliance = Accept(result.id, task.amount, until, task.acceptance.policy, nonce=operation.task)
     reserved = reserve(context, task.refund_to, reliance)
-    if reserved.until < until:
-        raise Refused(Refusal.RELIANCE_CUT_SHORT, reserved.until, until)
+    # Also an attestation that nothing is reserved through keeps the result standing until it falls.
+    open_until = min([reserved.until, *(each.state.challenge_until for each in attestations)])
+    if open_until < until:
+        raise Refused(Refusal.RELIANCE_CUT_SHORT, open_until, until)
     settled = replace(
         task,
         worker=worker,
@@ -125,14 +127,17 @@ def _check_attestations(
     awaited = set(acceptance.verifiers) - {context.sender}
     for each in attestations:
         # A claim names no bonds but its issuer's, so any bond here is the verifier's own.
-        bond = next(iter(atoms_in(each.claim.formula)[-1:]), None)
-        shaped = (
-            bond is not None
-            and context.load(Bond, bond) is not None
-            and each.claim.formula == attestation_formula(each.state.issuer_policy, bond)
-        )
-        if not (shaped and _states(each, ATTESTATION_SCHEMA, payload)):
+        atoms = atoms_in(each.claim.formula)
+        bond = context.load(Bond, atoms[-1]) if atoms else None
+        if (
+            bond is None
+            or each.claim.formula != attestation_formula(each.state.issuer_policy, bond.id)
+            or not _states(each, ATTESTATION_SCHEMA, payload)
+        ):
             raise Refused(Refusal.NOT_AN_ATTESTATION, each.id)
+        # A broken bond cannot be challenged, so its attestation could never fall.
+        if bond.broken:
+            raise Refused(Refusal.BOND_BROKEN, bond.id)
         if each.claim.issuer not in awaited:
             raise Refused(Refusal.WRONG_VERIFIER, each.claim.issuer)
         awaited.remove(each.claim.issuer)

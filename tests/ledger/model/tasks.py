@@ -40,6 +40,7 @@ def settle(world: World, call: Call, operation: SettleTask) -> None:
         own = [Atom(atom) for atom, bond in world.bonds.items() if bond.owner == issuer]
         shaped = each.claim.formula in [And((signature(each.dual), bond)) for bond in own]
         require(shaped and says(each, "task.attestation/v1", payload), Refusal.NOT_AN_ATTESTATION)
+        require(not world.bonds[each.atoms[-1]].broken, Refusal.BOND_BROKEN)
         require(issuer in acceptance.verifiers, Refusal.WRONG_VERIFIER)
         require(issuer not in (call.sender, *attesters), Refusal.WRONG_VERIFIER)
         attesters.append(issuer)
@@ -59,6 +60,7 @@ def settle(world: World, call: Call, operation: SettleTask) -> None:
     reliance = Accept(result.id, terms.amount, until, acceptance.policy, operation.task)
     identifier, reservation = reservations.plan(world, task.refund_to, reliance)
     require(reservation.until == until, Refusal.RELIANCE_CUT_SHORT)
+    require(all(each.challenge_until >= until for each in attestations), Refusal.RELIANCE_CUT_SHORT)
     world.reservations[identifier] = reservation
     task.status, task.closed_at, task.worker = "Settled", world.now, call.sender
     task.result, task.output, task.reservation = result.id, payload[32:], identifier

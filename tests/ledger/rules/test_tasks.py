@@ -119,6 +119,24 @@ def test_an_attestation_states_the_same_output_on_its_signature_and_one_bond(bon
     assert settle(bonded, task, claim, brief) == Refusal.CLAIM_EXPIRED
 
 
+def test_an_attestation_that_could_never_fall_cannot_shield_a_false_result(bonded):
+    task = post(bonded, 5, verifiers=ids(AUDITOR, REVIEWER))
+    broken, taken = (Atom(bond_atom(account(each), "verifier")) for each in (AUDITOR, REVIEWER))
+    bonded.uphold(bonded.issue(broken, AUDITOR), broken)
+    assert deliver(bonded, task, attest(bonded, task, AUDITOR)) == Refusal.BOND_BROKEN
+
+    bonded.accept(bonded.issue(taken, REVIEWER), 500)  # so nothing more is reserved on it
+    brief, lasting = (attest(bonded, task, REVIEWER, valid_for=each) for each in (899, 900))
+    assert deliver(bonded, task, brief) == Refusal.RELIANCE_CUT_SHORT
+    claim = result(bonded, task, lasting)
+    assert settle(bonded, task, claim, lasting) is None
+    bonded.now = 1000
+    with bonded.gains() as gains:
+        bonded.uphold(claim, BOND)
+        bonded.uphold(lasting, taken)
+    assert (bonded.status(claim), gains["alice"]) == ("Falsified", 5)
+
+
 def test_a_result_is_the_senders_and_on_exactly_the_tasks_terms(bonded):
     task = post(bonded, 1, None)
     for refusal, changes in (
