@@ -70,7 +70,7 @@ def devnet(
     """
     from sion.node.devnet import Settings
 
-    host, port = _parse_address(address)
+    host, port = parse_address(address)
     if not (exposed or _is_loopback(host)):
         raise SionError(
             f"{host} is beyond loopback, and anyone who reaches a devnet can use its faucet and "
@@ -121,7 +121,7 @@ def _wallet_account(name: str) -> bytes | None:
         return None
 
 
-def _parse_address(text: str) -> tuple[str, int]:
+def parse_address(text: str) -> tuple[str, int]:
     host, _, port = text.strip().removeprefix("http://").rstrip("/").rpartition(":")
     if not (port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) <= 65535):
         raise SionError(f"{text!r} is not an address; write it like 127.0.0.1:{api.DEFAULT_PORT}")

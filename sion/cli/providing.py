@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from sion.cli.common import Connected, connected, exit_unless_ok
-from sion.cli.devnet import _parse_address
+from sion.cli.devnet import parse_address
 from sion.client import AcceptDeal, Deal, Found, SettleDeal, parse_usd
 from sion.client.sentences.phrases import usd
 from sion.client.units import parse_pulses
@@ -167,7 +167,7 @@ async def serve(
     )
     async with AsyncExitStack() as stack:
         provider = await stack.enter_async_context(open_provider(desk, limits))
-        url = listen and await stack.enter_async_context(serve_data(desk, *_parse_address(listen)))
+        url = listen and await stack.enter_async_context(serve_data(desk, *parse_address(listen)))
         running = asyncio.create_task(provider.run(until))
         with suppress(ValueError, RuntimeError):  # only a main thread gets signals
             for number in (signal.SIGINT, signal.SIGTERM):
