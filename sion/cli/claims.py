@@ -31,6 +31,7 @@ from sion.client import (
     parse_usd,
     signature_formula,
 )
+from sion.client.cautions import cautions
 from sion.client.formula_text import FormulaText
 from sion.client.names import find_adjudicator, find_atom, find_claim, find_policy, items_of
 from sion.client.sentences import trust_lines
@@ -166,15 +167,19 @@ async def decide_(
     view = DecisionView.of(decide(found.value, value, policy))
     least = true_minimum(found.value, policy)
     minimum = None if least is None else format_price(least)
+    warnings = cautions(found.value, policy)
     if as_json:
         proof = found.trust and trust_json(found.trust)
-        print_json(msgspec.to_builtins(view) | {"true_minimum": minimum, "proof": proof})
+        added = {"true_minimum": minimum, "cautions": warnings, "proof": proof}
+        print_json(msgspec.to_builtins(view) | added)
         return
 
     verdict = "Accept" if view.accept else "Refuse"
     click.echo(f"{verdict} claim {short(found.id)} for {format_price(value)} USD.")
     for reason in view.reasons:
         click.echo(f"  because {reason}")
+    for warning in warnings:
+        click.echo(f"  caution: {warning}")
     cost = _usd(view.coc.low)
     if not view.coc.exact:
         cost = f"at least {cost}, at most {_usd(view.coc.high)}"
