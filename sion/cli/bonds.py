@@ -14,7 +14,9 @@ from sion.client import (
     WithdrawBond,
     parse_usd,
 )
-from sion.client.names import find_atom, find_claim, find_policy
+from sion.client.cautions import cautions
+from sion.client.names import ADJUDICATOR_LABEL, find_atom, find_claim, find_policy
+from sion.client.tasks import check_unbroken
 from sion.client.units import parse_pulses
 from sion.ledger.bonds import BOND_CLASSES, bond_atom
 from sion.ledger.challenges import challenge_id
@@ -46,10 +48,17 @@ async def bond(
         exit_unless_ok(await on.send(owner, withdrawal))
         return
     existing = await on.client.bond(owner.account, label)
+    if existing:
+        check_unbroken(owner, existing)
     atom_class = existing.atom_class if existing else AtomClass.ECONOMIC
     atom_class = AtomClass[class_name.upper()] if class_name else atom_class
     exit_unless_ok(await on.send(owner, PostBond(label, amount, atom_class)))
     click.echo(f"atom {bond_atom(owner.account, label, atom_class).hex()}")
+    if label == ADJUDICATOR_LABEL and atom_class != AtomClass.ADJUDICATOR:
+        click.echo(
+            "note: a bond of this class cannot rule; post another label with --class adjudicator",
+            err=True,
+        )
 
 
 @click.command(context_settings={"show_default": True})
@@ -75,6 +84,8 @@ async def accept(
     found = await find_claim(on.client, on.wallets, claim)
     until = status.pulse + parse_pulses(pulses, status.pulse_ms)
     operation = Accept(found.id, value, until, policy)
+    for warning in cautions((await on.client.backing(found.id)).value, policy):
+        click.echo(f"caution: {warning}", err=True)
     exit_unless_ok(await on.send(consumer, operation))
     click.echo(f"reservation {reservation_id(found.id, consumer.account, operation.nonce).hex()}")
 

@@ -10,12 +10,17 @@ from sion.ledger.fields import check_text
 FILE_BYTES_MAX = 256 << 20
 FOLDER_FILES_MAX = 10_000
 
-_PATH = re.compile(r"[^\s:]+\.(?:md|txt|json|log|pdf|csv|ya?ml)", re.IGNORECASE)
+_PATH = re.compile(
+    r"""(?: [.~]{0,2}[/\\] | [a-z]:\\ ) \S+             # from a root, a home or here
+    | [^\s:]+ [/\\] [^\s:]+ \.[a-z]\w{0,4}              # a folder and an extension
+    | [^\s:]+ \.(?:md|rst|txt|json|log|pdf|csv|ya?ml|toml|html|docx|xlsx|png|zip)""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def names_file(text: str) -> bool:
     """For an option that takes a file or text. A mistyped path must not pass for the text."""
-    if not is_file(text) and _PATH.fullmatch(text):
+    if not is_file(text) and _PATH.fullmatch(text.strip()):
         raise SionError(f"there is no file {text}; check the path, or give the text in words")
     return is_file(text)
 
@@ -40,7 +45,7 @@ def read_text(path: str | Path, bytes_max: int) -> str:
     content = read_file(path, bytes_max)
     encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     try:
-        return content.decode(encoding).replace("\r\n", "\n").strip()
+        return re.sub("\r\n?", "\n", content.decode(encoding)).strip()
     except UnicodeError:
         raise SionError(f"{path} is not text; save it as UTF-8") from None
 

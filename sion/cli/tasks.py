@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from sion.cli.common import (
     Connected,
@@ -98,6 +99,11 @@ async def post(
     payer = None if agent is None else (await on.agent(agent)).agent
     caveats = payer and payer.charter.caveats
     if caveats and caveats.evidence_policy and amount > (caveats.evidence_above or 0):
+        if policy.kappa != caveats.evidence_policy.kappa and _is_given("kappa"):
+            raise SionError(
+                "this amount is above the charter's evidence threshold, so the charter sets "
+                "kappa; leave out --kappa"
+            )
         policy = caveats.evidence_policy
         accepted = policy.adjudicators or ()
         if judge not in accepted:
@@ -123,7 +129,10 @@ async def post(
         )
     until = status.pulse + parse_pulses(deadline, status.pulse_ms)
     hired = None if worker is None else await on.account(worker)
+    await _check_payable(on, acceptance, hired, amount)
     description = read_text(spec, DESCRIPTION_BYTES_MAX) if names_file(spec) else spec.strip()
+    if not description and is_file(spec):
+        raise SionError(f"{spec} is empty; write what is wanted in it, or leave out --spec")
     kept = TaskFiles().keep_spec(description, None if check is None else _check_files(check))
 
     posting = PostTask(kept.digest, amount, until, hired, acceptance, payer.id if payer else None)
@@ -132,6 +141,38 @@ async def post(
     click.echo(f"task {task_id(result.outcome.digest).hex()}")
     if judge is None:
         click.echo("note: it names no adjudicator, so its results cannot be challenged", err=True)
+
+
+def _is_given(option: str) -> bool:
+    return click.get_current_context().get_parameter_source(option) is not ParameterSource.DEFAULT
+
+
+async def _check_payable(
+    on: Connected, acceptance: Acceptance, worker: bytes | None, amount: int
+) -> None:
+    """The ledger takes a task that no result can settle, and holds its escrow to the deadline."""
+    if acceptance.detection_permille == 0:
+        raise SionError("no result can pass with a detection of 0; give --detection 1 to 1000")
+    if acceptance.adjudicator is None:
+        return
+    judge = (await on.client.atom(acceptance.adjudicator)).value
+    if judge.bond is None or judge.broken:
+        return  # the ledger refuses it
+    name = on.wallets.name_of(judge.bond.owner)
+    others = set(acceptance.verifiers) - {judge.bond.owner}
+    if judge.bond.owner in (worker, *acceptance.must_attest) or (
+        len(others) < acceptance.min_attestations
+    ):
+        raise SionError(
+            f"{name} would have to rule on its own claim, so no result could settle; "
+            "name an adjudicator who is not the worker or a verifier"
+        )
+    if judge.cost < (needed := acceptance.policy.required(amount)):
+        click.echo(
+            f"note: no result can settle until {name}'s adjudicator bond holds {usd(needed)}; "
+            f"it holds {usd(judge.cost)}",
+            err=True,
+        )
 
 
 def _check_files(check: str) -> dict[str, bytes]:
@@ -214,29 +255,34 @@ async def cancel(on: Connected, wallet: str, task: str) -> None:
 async def show(on: Connected, task: str, as_json: bool) -> None:
     """Show TASK, proven as a light client, and its spec if that is kept here."""
     found = await on.client.task(task, proven=True)
-    spec = TaskFiles().spec(found.value.spec)
+    spec, result = TaskFiles().spec(found.value.spec), found.value.result
+    standing = (await on.client.claim(result, proven=True)).value.status if result else None
     if as_json:
         local = readable(spec) if spec else {}
         proof = found.trust and trust_json(found.trust)
-        print_json({"id": found.id.hex(), **readable(found.value), **local, "proof": proof})
+        added = {"result_status": standing, **local, "proof": proof}
+        print_json({"id": found.id.hex(), **readable(found.value), **added})
         return
     print_fields(
         (
-            *_task_fields(on, found),
+            *_task_fields(on, found, standing),
             ("description", printable(spec.description) if spec and spec.description else None),
             ("check", spec and readable(spec.check)),
         )
     )
 
 
-def _task_fields(on: Connected, found: Found[Task]) -> list[tuple[str, object]]:
+def _task_fields(
+    on: Connected, found: Found[Task], result_status: str | None
+) -> list[tuple[str, object]]:
     terms, acceptance, name = found.value, found.value.acceptance, on.wallets.name_of
     closed = "" if terms.closed_at is None else f" at Pulse {terms.closed_at}"
     overdue = ", past its deadline" if not closed and found.pulse > terms.deadline else ""
+    falsified = ", and its result has since been proven false" * (result_status == "Falsified")
     needed = acceptance.policy.required(terms.amount)
     return [
         ("task", found.id.hex()),
-        ("status", terms.status + closed + overdue),
+        ("status", terms.status + closed + overdue + falsified),
         ("amount", usd(terms.amount)),
         ("poster", name(terms.poster)),
         ("from agent", readable(terms.agent)),

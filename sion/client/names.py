@@ -14,9 +14,10 @@ from sion.ledger.claims import ClaimInfo
 from sion.ledger.fields import check_text
 from sion.ledger.view import AgentInfo
 
+ADJUDICATOR_LABEL = "adjudicator"
+
 _ID_OR_PREFIX = re.compile(rf"[0-9a-fA-F]{{{api.PREFIX_DIGITS_MIN},64}}")
 _PREMISES = {premise.label: premise.id for premise in GENESIS_PREMISES}
-_ADJUDICATOR_LABEL = "adjudicator"
 
 
 def items_of(lists: Iterable[str]) -> list[str]:
@@ -25,10 +26,17 @@ def items_of(lists: Iterable[str]) -> list[str]:
 
 
 async def find_agent(client: Client, wallets: Wallets, text: str) -> AgentInfo:
-    """The agent with this id or unique prefix, or the latest one of the wallet so named."""
+    """The agent with this id or unique prefix, or the latest one of this wallet or account."""
     text = text.strip()
     if text not in wallets and _ID_OR_PREFIX.fullmatch(text):
-        return await client.agent(text)
+        try:
+            return await client.agent(text)
+        except NodeError as error:
+            if error.status != 404 or len(text) < 64:
+                raise
+            if (held := (await client.account(bytes.fromhex(text))).agent) is None:
+                raise
+            return await client.agent(held)
     wallet = wallets.load(text)
     agent = (await client.account(wallet.account)).agent
     if agent is None:
@@ -73,8 +81,9 @@ async def find_atom(
             return bond.id
     if owner:
         name = wallets.name_of(owner)
+        rest = f"{label} USD --class adjudicator" if label == ADJUDICATOR_LABEL else "LABEL USD"
         raise UnknownName(
-            f"{name} has no bond labelled {label[:80]!r}; `sion bond {name} LABEL USD` posts one"
+            f"{name} has no bond labelled {label[:80]!r}; `sion bond {name} {rest}` posts one"
         )
     raise UnknownName(
         f"{text[:80]!r} is not an atom; give its id, OWNER:LABEL for a bond, "
@@ -86,7 +95,7 @@ async def find_adjudicator(client: Client, wallets: Wallets, text: str | None) -
     """As `find_atom`, but a wallet's name alone stands for its bond labelled `adjudicator`."""
     if text is None:
         return None
-    name = f"{text.strip()}:{_ADJUDICATOR_LABEL}" if text.strip() in wallets else text
+    name = f"{text.strip()}:{ADJUDICATOR_LABEL}" if text.strip() in wallets else text
     return await find_atom(client, wallets, name)
 
 

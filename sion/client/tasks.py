@@ -13,6 +13,7 @@ from sion.crypto.bundle import bundle_root, encode_bundle
 from sion.crypto.hashing import Domain
 from sion.errors import SionError
 from sion.ledger.assurance.formulas import Formula
+from sion.ledger.bonds import Bond
 from sion.ledger.claims import VALID_FOR_MAX, Claim
 from sion.ledger.fields import check_text, short
 from sion.ledger.tasks import (
@@ -39,8 +40,10 @@ async def draft_result(
 ) -> Claim:
     """The claim that `SettleTask` takes, for the output with this digest."""
     bond = await _bond(client, worker, WORKER_BOND)
+    if not attestations:  # else the attesters' bonds may carry it
+        check_unbroken(worker, bond)
     policy = (await client.signer(worker)).keys.public.policy
-    formula = task.value.acceptance.result_formula(policy, bond, attestations)
+    formula = task.value.acceptance.result_formula(policy, bond.id, attestations)
     subject = f"the result of task {short(task.id)}"
     return _about(task, output, worker, RESULT_SCHEMA, subject, formula)
 
@@ -52,19 +55,33 @@ async def draft_attestation(
     if verifier.account not in task.value.acceptance.verifiers:
         raise SionError(f"{verifier.name} is not among the verifiers of task {short(task.id)}")
     policy = (await client.signer(verifier)).keys.public.policy
-    formula = attestation_formula(policy, await _bond(client, verifier, bond))
+    staked = await _bond(client, verifier, bond)
+    check_unbroken(verifier, staked)
+    formula = attestation_formula(policy, staked.id)
     subject = f"the output for task {short(task.id)} passes"
     return _about(task, output, verifier, ATTESTATION_SCHEMA, subject, formula)
 
 
-async def _bond(client: Client, wallet: Wallet, label: str) -> bytes:
+async def _bond(client: Client, wallet: Wallet, label: str) -> Bond:
     bond = await client.bond(wallet.account, label)
     if bond is None:
         raise SionError(
             f"{wallet.name} has no bond labelled {label}; "
             f"post one with `sion bond {wallet.name} {label} USD`"
         )
-    return bond.id
+    return bond
+
+
+def check_unbroken(owner: Wallet, bond: Bond) -> None:
+    if bond.broken:
+        way_out = (
+            "results rest on that label alone, so work from another account"
+            if bond.label == WORKER_BOND
+            else "use a bond with another label"
+        )
+        raise SionError(
+            f"{owner.name}'s bond {bond.label} was slashed, and is broken for good; {way_out}"
+        )
 
 
 def _about(

@@ -65,6 +65,7 @@ async def test_deciding_explains_a_refusal_in_figures(sion, claim):
         "reservable": "50",
         "reasons": [],
         "true_minimum": "50",
+        "cautions": [],
     }
 
 
@@ -190,3 +191,38 @@ async def test_bad_input_names_its_cause_and_costs_nothing(sion, claim, command,
 async def test_text_that_looks_like_a_negative_number_stays_as_typed(sion):
     issued = await sion("claim issue bob -5 --schema -1.5")
     assert 'Publish the claim "-5" (-1.5)' in issued.out
+
+
+async def test_a_decision_cautions_where_a_lie_would_cost_nothing(sion, claim):
+    async def issued(options):
+        return (await sion(f"claim issue bob so {options}")).id_of("claim")
+
+    assert (await shown(sion, f"claim decide {claim} 1"))["cautions"] == []
+    unjudged = await issued("--bond reports")
+    for each, caution in {
+        await issued(""): "without any bond",
+        await issued("--formula 'sig | reports' --adjudicator carol"): "without any bond",
+        unjudged: f"{unjudged[:8]} names no adjudicator",
+        await issued(f"--formula claim:{unjudged} --adjudicator carol"): f"{unjudged[:8]} names no",
+    }.items():
+        verdict, warning, *_ = (await sion(f"claim decide {each} 1")).lines
+        assert verdict.startswith("Accept")
+        assert caution in warning
+        assert caution in (await sion(f"accept alice {each} 1")).err
+
+
+async def test_an_economic_bond_labelled_adjudicator_is_said_not_to_rule(sion):
+    assert "cannot rule" in (await sion("bond bob adjudicator 5")).err
+    assert (await sion("bond carol adjudicator 5 --class adjudicator")).err == ""
+
+
+async def test_a_decision_cautions_against_a_strange_adjudicator_beneath(sion, claim):
+    await sion("bond alice adjudicator 100 --class adjudicator")
+    top = await sion(f"claim issue bob top --formula claim:{claim} --adjudicator alice")
+    decide = f"claim decide {top.id_of('claim')} 1 --adjudicators"
+    answer = await shown(sion, f"{decide} alice")
+    assert answer["accept"]
+    assert answer["cautions"] == [
+        f"claim {claim[:8]} names an adjudicator that is not one of yours"
+    ]
+    assert (await shown(sion, f"{decide} alice,carol"))["cautions"] == []

@@ -141,3 +141,60 @@ async def test_a_spec_is_the_same_however_it_was_saved(sion, tmp_path, encoding)
 async def test_a_bad_posting_costs_nothing(sion, options, message):
     assert message in (await sion(f"task post alice {options}", code=1)).err
     assert (await sion("balance alice")).lines == ["100000 USD"]
+
+
+async def test_a_falsified_result_shows_and_its_broken_bond_costs_no_more_fees(sion, output):
+    post = "task post alice 5 --worker contractor --adjudicator carol"
+    task, later = [(await sion(post)).id_of("task") for _ in range(2)]
+    assert (await shown(sion, task))["result_status"] is None
+    result = (await sion(f"task submit contractor {task}", output)).id_of("claim")
+    assert "proven false" not in (await sion(f"task show {task}")).out
+    challenged = await sion(f"challenge alice {result} task-worker 1")
+    await sion(f"rule carol {challenged.id_of('challenge')} --upheld")
+
+    assert (await shown(sion, task))["result_status"] == "Falsified"
+    assert "its result has since been proven false" in (await sion(f"task show {task}")).out
+    for command in (f"task submit contractor {later} {output}", "bond contractor task-worker 1"):
+        refused = await sion(command, code=1)
+        assert (refused.out, "work from another account" in refused.err) == ("", True)
+
+
+async def test_a_task_that_no_result_could_settle_takes_no_escrow(sion, output):
+    for options, cause in {
+        "--detection 0": "a detection of 0",
+        "--adjudicator carol --worker carol": "rule on its own claim",
+        "--adjudicator carol --verifiers carol,bob --must-attest carol": "rule on its own claim",
+        "--adjudicator carol --verifiers carol,bob --min-attestations 2": "rule on its own claim",
+        "--adjudicator bob": "`sion bond bob adjudicator USD --class adjudicator`",
+    }.items():
+        refused = await sion(f"task post alice 1 {options}", code=1)
+        assert (refused.out, cause in refused.err) == ("", True), options
+    await sion("task post alice 1 --adjudicator carol --verifiers carol,bob --min-attestations 1")
+    assert (await sion("task post alice 100 --adjudicator carol")).err == ""
+    assert (
+        "holds 202 USD; it holds 200" in (await sion("task post alice 101 --adjudicator carol")).err
+    )
+
+
+async def test_a_charters_kappa_does_not_silently_replace_the_posters(sion, output):
+    await sion("agent register alice lead --evidence-above 2 --evidence-adjudicators carol")
+    await sion("faucet lead 1")
+    post = "task post lead 5 --worker contractor --agent lead --adjudicator carol"
+    assert "the charter sets kappa" in (await sion(f"{post} --kappa 5", code=1)).err
+    await sion(f"{post} --kappa 2")
+
+
+async def test_a_mistyped_path_is_not_taken_for_the_spec(sion, tmp_path):
+    for path in ("./spec", "../a/spec", "~/spec", "specs/sum.tex", r"C:\spec", "a.rst", tmp_path):
+        assert "there is no file" in (await sion("task post alice 1 --spec", path, code=1)).err
+    for text in ("and/or", "https://example.org/a.md", "Fix ./build", "1/2.5"):
+        task = (await sion("task post alice 1 --spec", text)).id_of("task")
+        assert (await shown(sion, task))["description"] == text
+
+
+async def test_a_spec_file_reads_the_same_with_any_line_ends_and_is_not_empty(sion, tmp_path):
+    (spec := tmp_path / "spec").write_bytes(b"one\rtwo\r\nthree\n")
+    task = (await sion("task post alice 1 --spec", spec)).id_of("task")
+    assert (await shown(sion, task))["description"] == "one\ntwo\nthree"
+    spec.write_bytes(b"\r\n")
+    assert "is empty" in (await sion("task post alice 1 --spec", spec, code=1)).err
