@@ -109,22 +109,27 @@ async def withdraw(on: Connected, wallet: str, name: str) -> None:
 
 @rent.command()
 @click.argument("owner")
-@click.argument("name")
+@click.argument("name", required=False)
 @enclave_options
 @json_option
 @connected
 async def show(
     on: Connected,
     owner: str,
-    name: str,
+    name: str | None,
     measurements: Sequence[str],
     simulated_platform: str | None,
     as_json: bool,
 ) -> None:
     """Show OWNER's listing NAME, proven as a light client, and check its attestation.
 
-    With --measurement or --simulated-platform, it exits with 1 unless the enclave checks out.
+    OWNER/NAME does as well. With --measurement or --simulated-platform, it exits with 1 unless
+    the enclave checks out.
     """
+    if name is None:
+        owner, _, name = owner.partition("/")
+        if not name:
+            raise click.UsageError("name the listing, as OWNER NAME or OWNER/NAME")
     policy = enclave_policy(measurements, simulated_platform)
     found = await find_listing(on, owner, name)
     view = ListedView.of(found.value, policy)
@@ -209,9 +214,10 @@ async def _validity(on: Connected, text: str) -> int:
 def _decode_attestation(path: str | Path) -> Attestation:
     try:
         return msgspec.json.decode(read_text(path, ATTESTATION_FILE_BYTES_MAX), type=Attestation)
-    except (msgspec.DecodeError, RecursionError):
+    except (msgspec.DecodeError, RecursionError) as error:
         raise SionError(
-            f"{path} is not an attestation; `sion agent rent attest` makes a simulated one"
+            f"{path} is not an attestation ({printable(str(error)[:200])}); "
+            "`sion agent rent attest` makes a simulated one"
         ) from None
 
 

@@ -12,7 +12,8 @@ from typing import TypeVar
 import msgspec
 
 from sion.errors import SionError
-from sion.ledger.events import TRUST_TOPIC
+from sion.ledger.events import TRUST_TOPIC, Event
+from sion.ledger.tasks import TaskEvent
 from sion.ledger.view import View
 from sion.node.engine import Engine
 from sion.store.files import StoreError
@@ -138,8 +139,8 @@ class Follower:
             return touched | offer_book.ended(tables, now)
 
         def write(tables: Tables) -> None:
-            for event, outcome in page.events:
-                record_book.note(tables, event, outcome.pulse)
+            for event, pulse in counted:
+                record_book.note(tables, event, pulse)
             record_book.move_window(tables, start)
             offer_book.update(tables, offers)
             newest = self._engine.certificate.header
@@ -147,6 +148,7 @@ class Follower:
             tables.put(_CURSOR, b"cursor", msgspec.msgpack.encode(cursor))
 
         if self.store.read(due) or page.events:
+            counted = [(e, outcome.pulse) for e, outcome in page.events if not self._is_own(e)]
             # The index goes first: after a crash in between, the same offers are read again.
             if offers := self.read_offers(list(self.store.read(stale)), now):
                 self.words.update(offers)
@@ -156,6 +158,13 @@ class Follower:
             return False
         self._followed = head.height, now
         return True
+
+    def _is_own(self, event: Event) -> bool:
+        """Whether it is about a task that a subagent of its worker paid for."""
+        if not isinstance(event, TaskEvent) or event.poster == event.refund_to:
+            return False
+        with self._engine.chain.reading() as (state, _):
+            return event.worker in record_book.funders(View(state.get), event.task)
 
     def _open(self) -> None:
         tables = (_CURSOR, *record_book.TABLES, *offer_book.TABLES)

@@ -14,7 +14,8 @@ from msgspec import Struct
 from sion.ledger.claims import ClaimFalsified
 from sion.ledger.events import Event
 from sion.ledger.fields import PULSE_MAX
-from sion.ledger.tasks import TaskCancelled, TaskEvent, TaskSettled
+from sion.ledger.tasks import Task, TaskCancelled, TaskEvent, TaskSettled
+from sion.ledger.view import View
 from sion.store.records import Records, Tables
 from sion.trust.records import Record
 
@@ -63,6 +64,13 @@ def note(tables: Tables, event: Event, pulse: int) -> None:
             _add(tables, event.by, _Mark(pulse, "released"))
         case ClaimFalsified() if tables.get(_RESULTS, event.claim):
             _add(tables, event.issuer, _Mark(pulse, "failed"))
+
+
+def funders(view: View, identifier: bytes) -> list[bytes]:
+    """The accounts of the agent that paid for a task, and of those its budget was carved from."""
+    task = view.load(Task, identifier)
+    agent = view.agent(task.agent) if task and task.agent else None
+    return [each.charter.account for each in agent.lineage()] if agent else []
 
 
 def is_behind(tables: Tables, start: int) -> bool:

@@ -93,3 +93,32 @@ async def test_mistakes_name_their_cause(sion, helper, tmp_path):
     ):
         assert cause in (await sion(command, code=1)).err
     assert notes.read_text() == "mine"
+
+
+async def test_being_hired_by_ones_own_subagents_builds_no_record(sion, helper, tmp_path):
+    (tmp_path / "out").write_text("done")
+    await sion("faucet helper 30")
+    await sion("bond helper task-worker 20")
+    await sion("agent spawn helper helper --prefix child --gas 2 --may-spawn")
+    await sion("agent spawn child-1 child-1 --prefix grandchild --gas 1 --budget 2")
+    await sion("agent register bob stranger")
+    await sion("faucet stranger 1")
+    for poster, delivered in (("child-1", 0), ("grandchild-1", 0), ("stranger", 1)):
+        task = (await sion(f"task post {poster} 1 --worker helper --agent {poster}")).id_of("task")
+        await sion("task submit helper", task, tmp_path / "out")
+        assert json.loads((await sion("agent record helper --json")).out)["delivered"] == delivered
+
+
+async def test_what_is_printed_can_be_typed_back(sion, helper):
+    published = await sion(f"agent rent publish alice helper --name code {PRICES}")
+    assert helper in (await sion("agent rent show", published.lines[-2].split()[1])).out
+    assert "OWNER NAME" in (await sion("agent rent show alice", code=2)).err
+    account = json.loads((await sion("agent record helper --json")).out)["agent"]
+    assert helper in (await sion("agent find code --agent", account)).out
+    assert "there is no agent" in (await sion("agent find code --agent", "0" * 64, code=1)).err
+
+
+async def test_a_bad_attestation_file_is_refused_with_its_fault(sion, helper, tmp_path):
+    (file := tmp_path / "attestation.json").write_text('{"platform": "simulated"}')
+    publish = f"agent rent publish alice helper --name code {PRICES} --attestation"
+    assert "missing required field `report`" in (await sion(publish, file, code=1)).err
