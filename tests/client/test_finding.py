@@ -55,15 +55,16 @@ async def test_a_listing_is_weighed_by_its_owners_record(client):
 async def test_the_filters_reach_past_the_first_page(client):
     agent, platform = await register(client, "reports"), SimulatedPlatform()
     cheap, dear = terms_of(agent.id, per_1k_output=10), terms_of(agent.id, per_1k_output=USD)
+    # Each is longer than the average, so its fit is below the card's, which is capped at 1.
     for listing in (
-        Listing("a", dear, "reports, dear", attested(SimulatedPlatform(), dear)),
-        Listing("b", cheap, "reports at little cost"),
-        Listing("c", dear, "reports from inside of a simulated enclave", attested(platform, dear)),
+        Listing("a", dear, "reports at a high price", attested(SimulatedPlatform(), dear)),
+        Listing("b", cheap, "reports at very little cost"),
+        Listing("c", dear, "reports from a simulated enclave", attested(platform, dear)),
     ):
         await publish(client, ALICE, listing)
     policy = EnclavePolicy(simulated_platform=platform.public_key)
     assert await texts(client, limit=1) == ["reports"]
-    assert await texts(client, limit=1, max_per_1k_output=10) == ["reports at little cost"]
+    assert await texts(client, limit=1, max_per_1k_output=10) == ["reports at very little cost"]
     assert await texts(client, limit=1, enclave=True, policy=policy) == [listing.description]
     assert await texts(client, enclave=True) == []
     assert await texts(client, enclave=True, policy=policy, max_per_1k_output=10) == []
