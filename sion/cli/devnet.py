@@ -1,7 +1,9 @@
 """Commands that run a devnet and move its clock."""
 
 import asyncio
+import ctypes
 import ipaddress
+import platform
 import signal
 import sys
 from pathlib import Path
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from sion.node.devnet import Settings
 
 _EXPOSE = "--expose-open-faucet-and-keys"
+_M_ARENA_MAX = -8
 _PULSE_MS_MAX = 86_400_000
 
 
@@ -82,6 +85,9 @@ def devnet(
     settings = Settings(validators, pulse_ms, manual_clock or None, verifier, cross_check)
     # The stages' threads need the GIL briefly and often, and by default wait 5 ms for it.
     sys.setswitchinterval(0.0005)
+    if platform.libc_ver()[0] == "glibc":
+        # With a heap for each thread, what one stage frees is of no use to the next.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     uvloop.run(_serve((data_dir or sion_home() / "chain").expanduser(), settings, host, port))
 
 
