@@ -80,9 +80,9 @@ class Ledger:
             while self.payments < payments:
                 self.requests.append(self.sign_request())
             rate = self.work().rate()
-            if self.payments / rate > 1.15 * SECONDS_MIN:
+            if self.payments / rate > 1.35 * SECONDS_MIN:
                 return
-            payments = int(1.3 * SECONDS_MIN * rate)
+            payments = int(1.5 * SECONDS_MIN * rate)
 
     def fresh_copy(self) -> Path:
         shutil.rmtree(self.copy, ignore_errors=True)

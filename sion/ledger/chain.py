@@ -43,7 +43,7 @@ class BrokenInvariant(SionError):
 
 @dataclass(frozen=True)
 class Limits:
-    """A checkpoint starts when the log's tail reaches either size. Blocks wait at twice that."""
+    """A checkpoint starts when the log's tail reaches either size. Blocks wait at 1.5 times."""
 
     tail_bytes: int = 128 << 20
     tail_blocks: int = 2048
@@ -268,7 +268,7 @@ class Chain:
 
     def _wait_for_room(self) -> None:
         self._storage.check()
-        if self._tail_fill() >= 2:
+        if self._tail_fill() >= 1.5:
             self._storage.wait()
 
     def _snapshot_if_due(self) -> Snapshot | None:

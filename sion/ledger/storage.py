@@ -5,6 +5,7 @@ the path of a block. See docs/architecture.md for why.
 """
 
 import threading
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -28,6 +29,10 @@ STORAGE_VERSION = 1
 
 _PAGES = "pages"
 _CHECKPOINT = "checkpoint"
+# What fits in one of LMDB's pages. A page of plain accounts is a little more, and as one value it
+# would take two, on disk and in memory while it is written.
+_HEAD_BYTES = 4080
+_TAIL = b"+"
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
@@ -109,7 +114,7 @@ class Storage:
         self._cleanup.close()
 
     def read_pages(self, keys: list[bytes]) -> list[bytes | None]:
-        return self._records.read(lambda tables: [tables.get(_PAGES, key) for key in keys])
+        return self._records.read(lambda tables: [_read_page(tables, key) for key in keys])
 
     def snapshot(self, checkpoint: Checkpoint, pages: list[tuple[bytes, bytes]]) -> Snapshot:
         for index in self._indexes:
@@ -133,7 +138,7 @@ class Storage:
 
     def _save(self, snapshot: Snapshot) -> None:
         def write(tables: Tables) -> None:
-            tables.put_many(_PAGES, snapshot.pages)
+            tables.put_many(_PAGES, _page_records(snapshot.pages))
             tables.put_many(history.TABLE, snapshot.history)
             tables.put(_CHECKPOINT, b"latest", msgspec.msgpack.encode(snapshot.checkpoint))
 
@@ -152,3 +157,17 @@ class Storage:
     def _compact(self) -> None:
         for index in self._indexes:
             index.compact(self._closing)
+
+
+def _page_records(pages: list[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, bytes]]:
+    for key, page in pages:
+        yield key, page[:_HEAD_BYTES]
+        if len(page) >= _HEAD_BYTES:
+            yield key + _TAIL, page[_HEAD_BYTES:]
+
+
+def _read_page(tables: Tables, key: bytes) -> bytes | None:
+    head = tables.get(_PAGES, key)
+    if head is None or len(head) != _HEAD_BYTES:
+        return head
+    return head + (tables.get(_PAGES, key + _TAIL) or b"")

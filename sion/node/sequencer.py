@@ -22,11 +22,11 @@ class Stopped(SionError):
 
 @dataclass(frozen=True)
 class Limits:
-    queue_bytes: int = 64 << 20
+    queue_bytes: int = 48 << 20
     urgent_queue_bytes: int = 4 << 20
     """Room that only suspensions and revocations may use, so that no flood keeps them out."""
     admission_bytes: int = 1 << 20
-    block_transactions: int = 65_536
+    block_transactions: int = 32_768
     block_seconds: float = 0.1
 
 
