@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import os
-import re
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ import uvloop
 
 from sion import api
 from sion.cli.base import node_options
+from sion.cli.inputs import as_digest
 from sion.client import Client, KeyPolicy, Refusal, Result, Signed, Trust, Wallet, Wallets
 from sion.client.names import find_account, find_agent, items_of
 from sion.client.sentences import outcome_line, signing_line
@@ -136,9 +136,10 @@ def split_lists(lists: Iterable[str], option: str) -> list[str]:
 
 
 def parse_id(text: str, what: str) -> bytes:
-    if not re.fullmatch("[0-9a-fA-F]{64}", text.strip()):
+    identifier = as_digest(text)
+    if identifier is None:
         raise SionError(f"{text[:80]!r} is not {what}; give all its 64 hex digits")
-    return bytes.fromhex(text.strip())
+    return identifier
 
 
 def print_json(value: Any) -> None:

@@ -9,7 +9,8 @@ import msgspec
 from sion import api
 from sion.api import subjects
 from sion.cli.common import Connected, connected, json_option, print_fields, print_json, trust_json
-from sion.client import Found, NodeError
+from sion.client import Found
+from sion.client.connection import if_found
 from sion.client.names import find_atom
 from sion.client.sentences import trust_lines
 from sion.client.sentences.phrases import printable
@@ -32,11 +33,8 @@ async def show(on: Connected, name: str, as_json: bool) -> None:
         name = (await find_atom(on.client, on.wallets, name)).hex()
     matches: dict[str, Found[Any]] = {}
     for noun in _NOUNS:
-        try:
-            matches[noun] = await getattr(on.client, noun)(name, proven=True)
-        except NodeError as error:
-            if error.status != 404:
-                raise
+        if found := await if_found(getattr(on.client, noun)(name, proven=True)):
+            matches[noun] = found
     if not matches:
         raise SionError(
             f"no {', '.join(_NOUNS[:-1])} or {_NOUNS[-1]} on this chain starts with {name}; "

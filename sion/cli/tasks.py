@@ -23,7 +23,6 @@ from sion.client import (
     Claim,
     Found,
     IssueClaim,
-    NodeError,
     PostTask,
     SettleTask,
     Task,
@@ -33,6 +32,7 @@ from sion.client import (
     parse_usd,
     task_id,
 )
+from sion.client.connection import if_found
 from sion.client.names import find_adjudicator, find_claim, find_policy, items_of
 from sion.client.sentences.phrases import counted, printable, usd
 from sion.client.tasks import DESCRIPTION_BYTES_MAX, VERIFIER_BOND, TaskFiles
@@ -97,14 +97,13 @@ async def post(
     policy = await find_policy(on.client, on.wallets, kappa)
     judge = await find_adjudicator(on.client, on.wallets, adjudicator)
     payer = None if agent is None else (await on.agent(agent)).agent
-    caveats = payer and payer.charter.caveats
-    if caveats and caveats.evidence_policy and amount > (caveats.evidence_above or 0):
-        if policy.kappa != caveats.evidence_policy.kappa and _is_given("kappa"):
+    if payer and (demanded := payer.charter.caveats.policy_for(amount)):
+        if policy.kappa != demanded.kappa and _is_given("kappa"):
             raise SionError(
                 "this amount is above the charter's evidence threshold, so the charter sets "
                 "kappa; leave out --kappa"
             )
-        policy = caveats.evidence_policy
+        policy = demanded
         accepted = policy.adjudicators or ()
         if judge not in accepted:
             raise SionError(
@@ -315,10 +314,6 @@ async def _claims(on: Connected, lists: Sequence[str]) -> tuple[bytes, ...]:
 
 async def _publish(on: Connected, issuer: Wallet, claim: Claim) -> None:
     """A second try in the same Pulse drafts the same claim, which is then there already."""
-    try:
-        await on.client.claim(claim.id)
-    except NodeError as error:
-        if error.status != 404:
-            raise
+    if await if_found(on.client.claim(claim.id)) is None:
         exit_unless_ok(await on.send(issuer, IssueClaim.of(claim)))
     click.echo(f"claim {claim.id.hex()}")

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from typing import TypeVar
 
 import aiohttp
@@ -43,6 +43,16 @@ class WrongChain(NodeError):
 
 class OutcomeUnknown(SionError):
     """A transaction was sent and no answer came, so it may or may not have run."""
+
+
+async def if_found(asking: Awaitable[T]) -> T | None:
+    """None where the node says that there is no such thing."""
+    try:
+        return await asking
+    except NodeError as error:
+        if error.status != 404:
+            raise
+        return None
 
 
 class Connection:

@@ -12,10 +12,8 @@ from sion.ledger.headers import BadProof
 from sion.trust.answers import AgentRecord, ListingAnswer, OffersPage, OfferView
 from sion.trust.attestations import EnclavePolicy, Verdict
 from sion.trust.listings import Listed, Listing, listing_id, listing_name, read_listing
-from sion.trust.offers import Offer, check_query
+from sion.trust.offers import OFFERS_PAGE_MAX, Offer, check_query
 from sion.trust.records import score
-
-_PAGE_MAX = 500
 
 
 @dataclass(frozen=True)
@@ -96,7 +94,7 @@ class Finding:
     ) -> AsyncIterator[tuple[Offer, float, AgentRecord, int]]:
         await self._connection.genesis()
         query: Query = {"q": words, "listings": int(listings_only)}
-        start, size, seen = 0, max(1, min(limit, _PAGE_MAX)), set()
+        start, size, seen = 0, max(1, min(limit, OFFERS_PAGE_MAX)), set()
         while True:
             query |= {"from": start, "limit": size}
             page = await self._connection.get("/v1/trust/offers", OffersPage, query)
@@ -107,7 +105,7 @@ class Finding:
                     yield offer, view.fit, view.record, page.pulse
             if page.next is None or page.next <= start:
                 return
-            start, size = page.next, _PAGE_MAX
+            start, size = page.next, OFFERS_PAGE_MAX
 
     async def _among(
         self, words: str, candidates: Sequence[Offer]

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from sion import api
 from sion.api import subjects
 from sion.client.answers import view_of
-from sion.client.connection import Connection, NodeError, Query
+from sion.client.connection import Connection, Query, if_found
 from sion.client.light import LightClient, Trust
 from sion.errors import SionError
 from sion.ledger.assurance.backing import Backing
@@ -52,7 +52,7 @@ class Lookups:
 
     async def bond(self, owner: bytes, label: str) -> Bond | None:
         atoms = (bond_atom(owner, label, atom_class) for atom_class in BOND_CLASSES)
-        found = await asyncio.gather(*(self._if_any(subjects.ATOM, atom) for atom in atoms))
+        found = await asyncio.gather(*(if_found(self.atom(atom)) for atom in atoms))
         return next((each.value.bond for each in found if each), None)
 
     async def claim(self, claim: bytes | str, *, proven: bool = False) -> Found[ClaimInfo]:
@@ -62,7 +62,7 @@ class Lookups:
         self, owner: bytes, key: str, *, proven: bool = False
     ) -> Found[ClaimInfo] | None:
         """The claim that an owner's key points at."""
-        found = await self._if_any(subjects.INDEXED, index_id(owner, key), proven)
+        found = await if_found(self._find(subjects.INDEXED, index_id(owner, key), proven))
         return found and Found(found.value.id, found.value, found.pulse, found.trust)
 
     async def backing(self, claim: bytes | str, *, proven: bool = False) -> Found[Backing]:
@@ -142,13 +142,3 @@ class Lookups:
         if value is None or not answer.id.startswith(prefix):
             raise BadProof(f"the node answered with another {subject.noun} than the one asked for")
         return Found(identifier, value, pulse, trust)
-
-    async def _if_any(
-        self, subject: subjects.Subject[T], wanted: bytes, proven: bool = False
-    ) -> Found[T] | None:
-        try:
-            return await self._find(subject, wanted, proven)
-        except NodeError as error:
-            if error.status != 404:
-                raise
-            return None

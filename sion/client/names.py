@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from sion import api
 from sion.client.client import Client
-from sion.client.connection import NodeError
+from sion.client.connection import NodeError, if_found
 from sion.client.lookups import Found
 from sion.client.wallets import UnknownName, Wallets
 from sion.ledger.assurance.policies import Policy, parse_kappa
@@ -54,12 +54,8 @@ async def find_account(client: Client, wallets: Wallets, text: str) -> bytes:
     account = wallets.account(text)
     if text in wallets:
         return account
-    try:
-        return (await client.agent(account)).agent.charter.account
-    except NodeError as error:
-        if error.status != 404:
-            raise
-        return account
+    info = await if_found(client.agent(account))
+    return info.agent.charter.account if info else account
 
 
 async def find_atom(

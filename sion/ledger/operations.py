@@ -133,6 +133,11 @@ class Caveats(Struct, frozen=True, array_like=True):
             raise InvalidOperation("an evidence policy must list the adjudicators that it accepts")
         check_set("payees", self.payees or (), PAYEES_MAX)
 
+    def policy_for(self, amount: int) -> Policy | None:
+        """The evidence policy, if this amount is above the threshold."""
+        above = self.evidence_above is not None and amount > self.evidence_above
+        return self.evidence_policy if above else None
+
 
 class Register(Operation, frozen=True):
     """Makes a consenting account an agent that the sender backs."""

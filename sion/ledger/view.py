@@ -151,8 +151,9 @@ class View:
 
     def claim(self, claim: bytes, now: int) -> ClaimInfo | None:
         state = self.load(ClaimState, claim)
-        if state is None:
-            return None
+        return None if state is None else self.with_body(claim, state, now)
+
+    def with_body(self, claim: bytes, state: ClaimState, now: int) -> ClaimInfo:
         body = Claim.decode(state.issuer, self.get(Kind.CLAIM_BODY.key(claim)))
         return ClaimInfo(claim, body, state, state.status(now))
 

@@ -15,6 +15,7 @@ from aiohttp import web
 from blake3 import blake3
 
 from sion import api
+from sion.api.routing import json_response
 from sion.client import NodeError
 from sion.crypto.keys import PublicKeys, verify_all
 from sion.crypto.verifier import BatchVerifier
@@ -209,5 +210,6 @@ async def _refusals(
 
 
 def _json(message: msgspec.Struct, status: int = 200) -> web.Response:
-    body, headers = msgspec.json.encode(message), {"Cache-Control": "no-store"}
-    return web.Response(body=body, status=status, content_type="application/json", headers=headers)
+    response = json_response(message, status)
+    response.headers["Cache-Control"] = "no-store"
+    return response

@@ -8,6 +8,7 @@ from sion.errors import SionError
 from sion.ledger.fields import check_text
 from sion.trust.listings import Listing
 
+OFFERS_PAGE_MAX = 500
 QUERY_BYTES_MAX = 2048
 
 

@@ -16,7 +16,7 @@ from sion.api.routing import Route, json_response
 from sion.ledger import devnet
 from sion.trust import listings
 from sion.trust.answers import AgentRecord, ListingAnswer, OffersPage, TrustIndex, TrustReceipt
-from sion.trust.offers import QUERY_BYTES_MAX, check_query
+from sion.trust.offers import OFFERS_PAGE_MAX, QUERY_BYTES_MAX, check_query
 from sion.trust.reader import Reader, Unanswered
 from sion.trust.records import FORMULA, WINDOW_PULSES
 
@@ -24,7 +24,6 @@ Names = Callable[[str], bytes | None]
 """Gives the account that a name stands for. It may block."""
 
 OFFERS_PAGE_DEFAULT = 20
-OFFERS_PAGE_MAX = 500
 
 _ID = re.compile("[0-9a-f]{64}")
 _ID_OR_NAME = re.compile("[a-z0-9][a-z0-9_-]{0,63}")

@@ -35,10 +35,8 @@ def draw_escrow(context: Context, agent: bytes | None, payee: bytes | None, amou
 def demanding_evidence(view: View, agent: bytes | None, amount: int) -> Caveats | None:
     """The agent's caveats, if this amount is above their threshold."""
     spender = view.agent(agent) if agent else None
-    if spender is None:
-        return None
-    threshold = spender.charter.caveats.evidence_above
-    return spender.charter.caveats if threshold is not None and amount > threshold else None
+    caveats = spender.charter.caveats if spender else None
+    return caveats if caveats and caveats.policy_for(amount) else None
 
 
 def check_evidence(

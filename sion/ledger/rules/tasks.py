@@ -9,6 +9,7 @@ from sion.ledger.events import Event
 from sion.ledger.refusals import Refusal, Refused
 from sion.ledger.reservations import Accept
 from sion.ledger.rules.bonds import adjudicator_bond
+from sion.ledger.rules.claims import active_claim
 from sion.ledger.rules.context import Context
 from sion.ledger.rules.reservations import reserve
 from sion.ledger.rules.spending import demanding_evidence, draw_escrow
@@ -104,12 +105,7 @@ def _open_task(context: Context, identifier: bytes) -> Task:
 
 
 def _active(context: Context, identifier: bytes) -> ClaimInfo:
-    info = context.claim(identifier, context.now)
-    if info is None:
-        raise Refused(Refusal.UNKNOWN_CLAIM, identifier)
-    if refused := info.state.inactivity(identifier, context.now):
-        raise refused
-    return info
+    return context.with_body(identifier, active_claim(context, identifier), context.now)
 
 
 def _states(info: ClaimInfo, schema: str, payload: bytes) -> bool:
