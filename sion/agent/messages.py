@@ -40,19 +40,46 @@ class PersonMessage(Struct, frozen=True, tag="person"):
     text: str
 
 
+class Note(Struct, frozen=True, tag="note"):
+    """The runtime's own word to the model. Providers send it in the person's role."""
+
+    text: str
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    """Tokens, as the provider counted them. None is counted twice."""
+
+    input: int = 0
+    """Those that were neither read from a cache nor written to one."""
+    output: int = 0
+    """Reasoning included."""
+    cache_read: int = 0
+    cache_write: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.input + self.output + self.cache_read + self.cache_write
+
+
 class Reply(Struct, frozen=True, tag="reply", omit_defaults=True):
     """One turn of the model. Without calls, it is the run's last."""
 
     text: str = ""
     calls: tuple[Call, ...] = ()
+    model: str = ""
+    """The name of the model that gave it."""
     model_state: str = ""
-    """Stored with the reply for the model's own later use, such as a script's cursor."""
+    """For that model's own later use, such as its reasoning or a script's cursor."""
+    usage: Usage | None = None
+    """None where the provider reported none."""
+    cut_off: bool = False
+    """It ended at the limit on an answer's tokens."""
 
 
-class CallResult(Struct, frozen=True, tag="result"):
+class CallResult(Struct, frozen=True, tag="result", omit_defaults=True):
     call_id: str
     status: CallStatus
     text: str
 
 
-Message = PersonMessage | Reply | CallResult
+Message = PersonMessage | Note | Reply | CallResult

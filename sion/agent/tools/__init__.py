@@ -1,19 +1,43 @@
 """What a tool is. Each module beside this one makes a set of them."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
+
 from sion.agent.messages import Call
 from sion.agent.policy import Effect
+from sion.errors import SionError
 
 
-class CallFailed(Exception):
-    """The call certainly had no effect. The model reads the message and goes on."""
+class Output(Struct, frozen=True, omit_defaults=True):
+    """What a call gives the model. A bare string stands for one with no marks."""
+
+    text: str
+    outside: str | None = None
+    """Where it came from, if a stranger may have written any of it. It taints the session."""
+    confidential: str | None = None
+    """Where it came from, if it must not leave without a person's word."""
 
 
-class CallInDoubt(Exception):
-    """The call may have had its effect. The model reads the message and goes on."""
+class CallError(Exception):
+    """The model reads the message and goes on. A stranger's words in it need `outside`."""
+
+    def __init__(
+        self, text: str, *, outside: str | None = None, confidential: str | None = None
+    ) -> None:
+        super().__init__(text)
+        self.output = Output(text, outside, confidential)
+
+
+class CallFailed(CallError):
+    """The call certainly had no effect, or its tool is not journaled."""
+
+
+class CallInDoubt(CallError):
+    """The call may have had its effect."""
 
 
 @dataclass(frozen=True)
@@ -22,23 +46,44 @@ class Tool:
     description: str
     schema: Mapping[str, Any]
     effect: Effect
-    run: Callable[[Call], Awaitable[str]]
-    reconcile: Callable[[bytes], Awaitable[str | None]] | None = None
+    run: Callable[[Call], Awaitable[str | Output]]
+    reconcile: Callable[[bytes], Awaitable[str | Output | None]] | None = None
     """Finds out what came of a call in doubt, from the evidence that it gave the journal.
 
     Returns its result, or None if it had no effect and never will, or raises CallInDoubt. A tool
     that has this must do nothing before `Journal.attach` has returned.
     """
+    journaled: bool = True
+    """Else an identical call runs again, as a read always does."""
+    idempotent: bool = False
+    """A call in doubt may simply run again."""
+    listed: bool = True
+    """Else the model is not shown it, and reaches it through `tools_search` and `tools_call`."""
+    paths: Callable[[Call], Sequence[str]] | None = None
+    """The files that a call names, from the workspace's top and with links resolved."""
+    prepare: Callable[[Sequence[Call]], Awaitable[None]] | None = None
+    """Gets all of a turn's calls of this tool at once. They then run side by side."""
 
 
-def object_schema(**properties: Mapping[str, Any]) -> dict[str, Any]:
-    """The JSON Schema of an input that has exactly these properties."""
+def object_schema(
+    optional: Mapping[str, Mapping[str, Any]] | None = None, /, **required: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The JSON Schema of an input that has these properties and no others."""
     return {
         "type": "object",
-        "properties": properties,
-        "required": list(properties),
+        "properties": required | dict(optional or {}),
+        "required": list(required),
         "additionalProperties": False,
     }
+
+
+@contextmanager
+def failing_as(prefix: str) -> Iterator[None]:
+    """For steps that have no effect: an error in them becomes the call's failure."""
+    try:
+        yield
+    except SionError as error:
+        raise CallFailed(f"{prefix}: {error}") from None
 
 
 class Toolset:
@@ -46,7 +91,7 @@ class Toolset:
         self.tools = {tool.name: tool for tool in tools}
 
     async def call(self, call: Call) -> str:
-        return await self.tools[call.tool].run(call)
+        return await self.tools[call.tool].run(call)  # type: ignore[return-value]
 
 
 class WrappedToolset(Toolset):

@@ -1,0 +1,64 @@
+"""All that an operator decides about a run. A session and a profile each keep one."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from sion.agent.models import ANSWER_TOKENS_DEFAULT
+from sion.agent.policy import LEVEL_DEFAULT, Level
+
+TURNS_MAX_DEFAULT = 32
+SANDBOX_SECONDS_DEFAULT = 120
+
+Network = Literal["none", "declared", "host"]
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """Paths on this machine are absolute. Amounts are micro-USD."""
+
+    models: tuple[str, ...] = ()
+    """Specs, in the order in which they are tried."""
+    instructions: str | None = None
+    answer_tokens_max: int = ANSWER_TOKENS_DEFAULT
+    turns_max: int = TURNS_MAX_DEFAULT
+    budget_tokens: int | None = None
+    compact_at_tokens: int | None = None
+    run_budget: int | None = None
+    """The model budget of one run. Those of a day and a month are kept with the agent."""
+    model_prices: tuple[str, ...] = ()
+    """Each `IN,OUT` or `MODEL=IN,OUT`."""
+
+    level: Level = LEVEL_DEFAULT
+    allowances: tuple[str, ...] = ()
+    always_ask: tuple[str, ...] = ()
+    may_ask: bool = True
+    quarantine: bool = False
+    quarantine_models: tuple[str, ...] = ()
+    confidential: bool = False
+    confidential_files: tuple[str, ...] = ()
+    """Patterns within the workspace."""
+    confidential_tools: tuple[str, ...] = ()
+
+    workspace: str | None = None
+    outside: tuple[str, ...] = ()
+    """Patterns within the workspace, for files that strangers wrote."""
+    verify: str | None = None
+    shell: bool = False
+    sandbox_image: str | None = None
+    """A Docker image pinned by its digest. Without one, the sandbox is bubblewrap."""
+    sandbox_network: Network = "none"
+    sandbox_hosts: tuple[str, ...] = ()
+    sandbox_seconds: int = SANDBOX_SECONDS_DEFAULT
+    secrets: tuple[str, ...] = ()
+    """The names of stored secrets that commands get in their environment."""
+    web: bool = False
+    allow_private: tuple[str, ...] = ()
+    """Each `HOST:PORT`."""
+    storage: bool = False
+    mcp: tuple[str, ...] = ()
+
+    delegate: bool = False
+    subagent_models: tuple[str, ...] = ()
+    review_models: tuple[str, ...] = ()
+    adjudicator: str | None = None
+    """The atom's id, in hex."""
