@@ -59,11 +59,25 @@ class Signer:
         `senders` gives each operation's account, where some are keyless agents that this account
         signs for. `consenters` also sign each one, as registering or spawning a keyed agent needs.
         """
+        consenting = tuple(consenter.account for consenter in consenters)
+        drafted = self.draft(
+            operations, senders=senders, consenting=consenting, valid_until=valid_until
+        )
+        return self.seal(drafted, consenters)
+
+    def draft(
+        self,
+        operations: Sequence[Operation],
+        *,
+        senders: Sequence[bytes] | None = None,
+        consenting: tuple[bytes, ...] = (),
+        valid_until: int | None = None,
+    ) -> list[Transaction]:
+        """Transactions whose fees cover a batch of just these, and so any larger one."""
         if not 1 <= len(operations) <= BATCH_MAX:
             raise SionError(f"a batch holds 1 to {BATCH_MAX} operations, not {len(operations)}")
         senders = senders or [self.account] * len(operations)
         last_pulse = self.now + VALIDITY_PULSES if valid_until is None else valid_until
-        consenting = tuple(consenter.account for consenter in consenters)
         transactions: list[Transaction] = []
         for sender, operation in zip(senders, operations, strict=True):
             keys = None if self.keys_on_ledger or transactions else self.keys.public
@@ -75,11 +89,17 @@ class Signer:
                     "split it, or shorten its lists"
                 )
             transactions.append(replace(unpriced, max_fee=fee_for(size, len(operations))))
+        return transactions
+
+    def seal(
+        self, transactions: Sequence[Transaction], consenters: Sequence["Signer"] = ()
+    ) -> Signed:
+        """One signature over them all. Each has the same digest in whatever batch it is sealed."""
         envelope, digests = sign_envelope(
             self.domains,
             self.keys,
             transactions,
-            batched=senders[0] != self.account,
+            batched=transactions[0].sender != self.account,
             consenters={consenter.account: consenter.keys for consenter in consenters},
         )
-        return Signed(envelope, transactions, digests)
+        return Signed(envelope, list(transactions), digests)

@@ -1,0 +1,164 @@
+"""Gathering the transactions of keyless agents under one signature of the wallet that they share.
+
+A transaction's digest does not depend on its batch, and each parcel's fees cover a batch of that
+parcel alone. So a parcel can be left out, or sent again by itself, without regard to the others.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+from sion import api
+from sion.agent.journal import Journal, attach_together
+from sion.agent.messages import Call
+from sion.agent.sessions import SessionStore
+from sion.client import Client, NodeError, OutcomeUnknown, Result, Wallet
+from sion.client.signing import Signer
+from sion.errors import SionError
+from sion.ledger.operations import Operation
+from sion.ledger.transactions import BATCH_MAX, Transaction
+
+QUIET_SECONDS = 0.05
+QUIET_WAITS_MAX = 10
+OPERATIONS_BYTES_MAX = api.REQUEST_BYTES_MAX // 2
+"""The rest of a request is room for the transactions' other fields and the signature."""
+
+Attachment = tuple[Journal, Call, bytes, str]
+Evidence = Callable[[Sequence[Transaction], Sequence[bytes]], list[Attachment]]
+"""What the journal must hold of these transactions and their digests before they leave."""
+
+
+@dataclass(eq=False)
+class _Parcel:
+    """Operations that stay together and in order."""
+
+    wallet: Wallet
+    operations: Sequence[Operation]
+    evidence: Evidence
+    size: int
+    answer: asyncio.Future[list[Result]] = field(default_factory=asyncio.Future)
+    transactions: list[Transaction] = field(default_factory=list)
+
+    def fail(self, error: Exception) -> None:
+        if not self.answer.done():
+            self.answer.set_exception(error)
+
+
+@dataclass
+class _Queue:
+    """One signing wallet's parcels. Its task lives for as long as anyone waits for an answer."""
+
+    waiting: deque[_Parcel]
+    task: asyncio.Task[None]
+    unanswered: int = 0
+
+
+class Batcher:
+    """One serves all the sessions of a runtime."""
+
+    def __init__(
+        self,
+        client: Client,
+        store: SessionStore,
+        sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
+    ) -> None:
+        self._client = client
+        self._store = store
+        self._sleep = sleep
+        self._queues: dict[bytes, _Queue] = {}
+
+    async def send(
+        self, wallet: Wallet, operations: Sequence[Operation], evidence: Evidence
+    ) -> list[Result]:
+        """Raises OutcomeUnknown if no answer came. After any other SionError nothing has run."""
+        parcel = _Parcel(wallet, operations, evidence, sum(map(_checked_size, operations)))
+        if wallet.signer is None:
+            await self._dispatch([parcel])
+            return parcel.answer.result()
+        signing = wallet.signer.account
+        if signing not in self._queues:
+            waiting: deque[_Parcel] = deque()
+            self._queues[signing] = _Queue(waiting, asyncio.create_task(self._serve(waiting)))
+        queue = self._queues[signing]
+        queue.waiting.append(parcel)
+        queue.unanswered += 1
+        try:
+            return await parcel.answer
+        finally:
+            queue.unanswered -= 1
+            if not queue.unanswered:
+                self._queues.pop(signing).task.cancel()
+
+    async def _serve(self, waiting: deque[_Parcel]) -> None:
+        while True:
+            for _ in range(QUIET_WAITS_MAX):
+                if (before := len(waiting)) >= BATCH_MAX:
+                    break
+                await self._sleep(QUIET_SECONDS)
+                if len(waiting) == before:
+                    break
+            if batch := _take_batch(waiting):
+                await self._dispatch(batch)
+
+    async def _dispatch(self, parcels: list[_Parcel]) -> None:
+        """Answers every parcel. One whose sender has stopped waiting goes no further."""
+        try:
+            signer = await self._client.signer(parcels[0].wallet)
+            attachments = [each for parcel in _wanted(parcels) for each in _draft(signer, parcel)]
+            if attachments:
+                await attach_together(self._store, attachments)
+            if parcels := _wanted(parcels):
+                await self._submit(signer, parcels)
+        except Exception as error:
+            for parcel in parcels:
+                parcel.fail(error)
+
+    async def _submit(self, signer: Signer, parcels: list[_Parcel]) -> None:
+        transactions = [each for parcel in parcels for each in parcel.transactions]
+        signed = await asyncio.to_thread(signer.seal, transactions)
+        try:
+            results = iter(await self._client.submit(signed))
+        except NodeError:
+            raise
+        except SionError as error:
+            raise OutcomeUnknown(str(error)) from None
+        for parcel in parcels:
+            own = [next(results) for _ in parcel.transactions]
+            if not parcel.answer.done():
+                parcel.answer.set_result(own)
+
+
+def _checked_size(operation: Operation) -> int:
+    """A node rejects a whole envelope for one member that it cannot read."""
+    try:
+        operation.decode(payload := operation.encode())
+    except (ValueError, OverflowError) as error:
+        raise SionError(f"the ledger could not read it: {error}") from None
+    return len(payload)
+
+
+def _wanted(parcels: list[_Parcel]) -> list[_Parcel]:
+    return [parcel for parcel in parcels if not parcel.answer.done()]
+
+
+def _take_batch(waiting: deque[_Parcel]) -> list[_Parcel]:
+    batch: list[_Parcel] = []
+    count = size = 0
+    while waiting:
+        count, size = count + len(waiting[0].operations), size + waiting[0].size
+        if batch and (count > BATCH_MAX or size > OPERATIONS_BYTES_MAX):
+            break
+        batch.append(waiting.popleft())
+    return batch
+
+
+def _draft(signer: Signer, parcel: _Parcel) -> list[Attachment]:
+    try:
+        senders = [parcel.wallet.account] * len(parcel.operations)
+        parcel.transactions = signer.draft(parcel.operations, senders=senders)
+        digests = [signer.domains.transaction.digest(each.encode()) for each in parcel.transactions]
+        return parcel.evidence(parcel.transactions, digests)
+    except Exception as error:
+        parcel.fail(error)
+        return []
