@@ -1,0 +1,159 @@
+"""The sandbox of Linux namespaces, which runs this machine's own programs."""
+
+import asyncio
+import json
+import os
+import re
+import shutil
+import signal
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+from sion.agent.sandbox.base import Sandbox
+from sion.agent.sandbox.jobs import (
+    MEMORY_BYTES_MAX,
+    PROCESSES_MAX,
+    Finished,
+    Job,
+    Mount,
+    SandboxError,
+)
+from sion.agent.sandbox.network import proxy_inside
+from sion.agent.sandbox.processes import Process, ask
+from sion.store.files import sion_home
+
+WATCH_SECONDS = 0.25
+
+_SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32")
+# Not all of /etc, where root would read keys and anyone a registry's token.
+_CONFIGURATION = (
+    *("alternatives", "ld.so.*", "passwd", "group", "nsswitch.conf", "hosts", "localtime"),
+    *("os-release", "services", "protocols", "mime.types", "magic", "terminfo", "fonts"),
+    *("java*", "python3*", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates"),
+    *("pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "crypto-policies"),
+)
+_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_MEMORY_LINE = re.compile(rb"^Rss(?:Anon|Shmem):\s*(\d+)", re.MULTILINE)
+
+
+class Bubblewrap(Sandbox):
+    advice = (
+        "bubblewrap needs user namespaces, so allow them to bwrap, "
+        "or name a Docker image with --sandbox-image"
+    )
+
+    def __init__(self, program: str, options: str) -> None:
+        self._program = program
+        self._options = options.split()
+
+    @classmethod
+    async def find(cls) -> Self:
+        if not (program := await asyncio.to_thread(shutil.which, "bwrap")):
+            raise SandboxError(
+                "there is no sandbox, and commands never run without one; install bubblewrap "
+                "(the program bwrap), or name a Docker image with --sandbox-image"
+            )
+        return cls(program, (await ask(program, "--help"))[1])
+
+    async def _run(self, job: Job, mounts: Sequence[Mount]) -> Finished:
+        notes: list[str] = []
+        requests: Sequence[object] = ()
+        first_process: int | None = None
+
+        async def end(process: Process) -> None:
+            # Linux ends all in a namespace with its first process, and bwrap waits for that one.
+            if first_process and not process.status.done():
+                with suppress(ProcessLookupError):
+                    os.kill(first_process, signal.SIGKILL)
+                await process.wait()
+
+        async def watch(process: Process, pid: int) -> None:
+            while not notes:
+                await asyncio.sleep(WATCH_SECONDS)
+                notes.extend(await asyncio.to_thread(_limits_passed, pid))
+            await end(process)
+
+        async with AsyncExitStack() as stack:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sion-")))
+            report = stack.enter_context((scratch / "report").open("w+b"))
+            arguments = await asyncio.to_thread(lambda: [*self._arguments(job, mounts, scratch)])
+            shell = await stack.enter_async_context(
+                self._shell(
+                    [self._program, "--info-fd", str(report.fileno()), *arguments, "/bin/sh"],
+                    end,
+                    env={"PATH": _PATH},
+                    pass_fds=[report.fileno()],
+                )
+            )
+            pid = first_process = json.loads(os.pread(report.fileno(), 4096, 0))["child-pid"]
+            environment: dict[str, str] = {}
+            if job.network == "declared":
+                proxy = proxy_inside(pid, job, scratch / "proxy")
+                environment, requests = await stack.enter_async_context(proxy)
+            stack.callback(asyncio.create_task(watch(shell.process, pid)).cancel)
+            status = await shell.run(job, environment)
+        return await shell.finished(job, status, [*_request_lines(requests), *notes])
+
+    def _arguments(self, job: Job, mounts: Sequence[Mount], scratch: Path) -> Iterator[str]:
+        yield from ("--unshare-all", "--unshare-user", "--hostname", "sandbox")
+        yield from ("--die-with-parent", "--as-pid-1", "--new-session", "--cap-drop", "ALL")
+        if "--disable-userns" in self._options:
+            yield "--disable-userns"
+        if job.network == "host":
+            yield from ("--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf")
+        yield from _system()
+        # Root needs no capability to change the kernel's settings through a writable /proc.
+        yield from ("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev")
+        for folder in ("/tmp", "/dev/shm"):
+            if "--size" in self._options:
+                yield from ("--size", str(MEMORY_BYTES_MAX // 2))
+            yield from ("--tmpfs", folder)
+        (scratch / "file").touch(mode=0)
+        (scratch / "folder").mkdir(mode=0)
+        for mount in mounts:
+            blank = scratch / ("folder" if mount.is_folder else "file")
+            source = blank if mount.hidden else mount.source
+            yield from ("--bind" if mount.writable else "--ro-bind", str(source), str(mount.inside))
+        for inside, source in job.read_only.items():
+            yield from ("--ro-bind", str(source), inside)
+        yield from ("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/")
+
+
+def _system() -> Iterator[str]:
+    folders = [Path("/", name) for name in _SYSTEM]
+    for path in folders:
+        if path.is_symlink():
+            yield from ("--symlink", os.readlink(path), str(path))
+        elif path.is_dir():
+            yield from ("--ro-bind", str(path), str(path))
+    for pattern in _CONFIGURATION:
+        for path in Path("/etc").glob(pattern):
+            yield from ("--ro-bind-try", str(path), str(path))
+    for home in (sion_home().resolve(), Path(os.path.expanduser("~")).resolve()):
+        # Service accounts have /bin or /usr/sbin as their home.
+        if home.is_dir() and set(folders) & set(home.parents) and home.name not in _SYSTEM:
+            yield from ("--tmpfs", str(home), "--remount-ro", str(home))
+
+
+def _limits_passed(pid: int) -> list[str]:
+    """Counts all of the sandbox's processes together, which no limit open to a user does."""
+    processes = memory_bytes = 0
+    with suppress(OSError):
+        for status in Path(f"/proc/{pid}/root/proc").glob("[0-9]*/status"):
+            processes += 1
+            with suppress(OSError):
+                memory_bytes += sum(map(int, _MEMORY_LINE.findall(status.read_bytes()))) << 10
+    if processes > PROCESSES_MAX:
+        return [f"ended for running over {PROCESSES_MAX} processes"]
+    if memory_bytes > MEMORY_BYTES_MAX:
+        return [f"ended for using over {MEMORY_BYTES_MAX >> 20} MiB of memory"]
+    return []
+
+
+def _request_lines(requests: Sequence[object], lines_max: int = 40) -> list[str]:
+    lines = list(dict.fromkeys(map(str, requests)))
+    left_out = len(lines) - lines_max
+    return lines[:lines_max] + ([f"and {left_out} more requests"] if left_out > 0 else [])
