@@ -1,0 +1,151 @@
+"""What a model's tokens cost: as the operator says, or as the table in `genai-prices` does."""
+
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from fractions import Fraction
+from typing import TYPE_CHECKING, Protocol
+
+from sion.agent.messages import Usage
+from sion.errors import SionError
+from sion.ledger.money import USD, BadAmount, parse_usd
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
+
+TOKENS_PER_PRICE = 1_000_000
+# A given price has no rate for writing to a cache, which providers sell at up to this much more.
+CACHE_WRITE_MARKUP = Fraction(5, 4)
+# Some prices change with the hour, and a call may end in a dearer one.
+CALL_SECONDS_FORESEEN = 3600
+
+# The prefixes that share another's account, and those that the table spells differently.
+_ACCOUNTS = {"openai-chat": "openai", "openai-responses": "openai"}
+_TABLE_IDS = {"gemini": "google", "xai": "x-ai", "moonshot": "moonshotai"}
+
+
+class Price(Protocol):
+    def cost(self, usage: Usage, at_seconds: float) -> int:
+        """Micro-USD, rounded up."""
+
+
+@dataclass(frozen=True)
+class _Given:
+    """Micro-USD for a million tokens."""
+
+    input: int
+    output: int
+
+    def cost(self, usage: Usage, at_seconds: float) -> int:
+        inputs = usage.input + usage.cache_read + usage.cache_write * CACHE_WRITE_MARKUP
+        return math.ceil((inputs * self.input + usage.output * self.output) / TOKENS_PER_PRICE)
+
+
+@dataclass(frozen=True)
+class _Listed:
+    model: "ModelInfo"
+    floor: Price
+
+    def cost(self, usage: Usage, at_seconds: float) -> int:
+        import genai_prices
+
+        counts = genai_prices.Usage(
+            input_tokens=usage.total - usage.output,
+            cache_read_tokens=usage.cache_read,
+            cache_write_tokens=usage.cache_write,
+            output_tokens=usage.output,
+        )
+        rates = self.model.get_prices(datetime.fromtimestamp(at_seconds, UTC))
+        listed = math.ceil(rates.calc_price(counts)["total_price"] * USD)
+        return max(listed, self.floor.cost(usage, at_seconds))
+
+
+FREE: Price = _Given(0, 0)
+
+
+class Prices:
+    """Each override is `IN,OUT` or `MODEL=IN,OUT`, in USD per million tokens.
+
+    One that names no model never lowers the table's price: the `0,0` that is meant for a local
+    model must not make its paid fallback free.
+    """
+
+    def __init__(self, overrides: Sequence[str] = (), environ: Mapping[str, str] = os.environ):
+        self._environ = environ
+        self._given: dict[str, Price] = {}
+        for text in overrides:
+            name, price = _parse_override(text)
+            if self._given.setdefault(name, price) != price:
+                raise SionError(f"two prices are given for {name or 'all models'}; keep one")
+
+    def of(self, name: str) -> Price | None:
+        """None if it is unknown. The first look into the table imports it, so this blocks."""
+        if is_script(name):
+            return FREE
+        for key in (name, name.partition(":")[2]):
+            if key and (named := self._given.get(key.lower())):
+                return named
+        unnamed = self._given.get("")
+        model = _find(name, self._environ)
+        return _Listed(model, unnamed or FREE) if model and _is_priced(name, model) else unnamed
+
+
+def is_script(name: str) -> bool:
+    return name.partition(":")[0] == "script"
+
+
+def worst_cost(price: Price, input_tokens: int, output_tokens: int, at_seconds: float) -> int:
+    """The most that a call within these counts can cost, whatever a cache does with its input."""
+    return max(
+        price.cost(Usage(output=output_tokens, **{kind: input_tokens}), at_seconds + later)
+        for kind in ("input", "cache_read", "cache_write")
+        for later in (0, CALL_SECONDS_FORESEEN)
+    )
+
+
+def context_window(name: str, environ: Mapping[str, str] = os.environ) -> int | None:
+    """In tokens, where the table knows it. It blocks as `Prices.of` does."""
+    model = _find(name, environ)
+    return model.context_window if model else None
+
+
+def _parse_override(text: str) -> tuple[str, Price]:
+    name, equals, pair = text.rpartition("=")
+    amounts = pair.split(",")
+    if len(amounts) != 2 or (equals and not name.strip()):
+        raise SionError(
+            f"{text[:80]!r} is not a model's price; write IN,OUT or MODEL=IN,OUT in USD per "
+            "million tokens, as in 3,15 or local:qwen3=0.1,0.4"
+        )
+    try:
+        return name.partition("#")[0].strip().lower(), _Given(*map(parse_usd, amounts))
+    except BadAmount as error:
+        raise SionError(f"in the model price {text[:80]!r}, {error}") from None
+
+
+def _find(name: str, environ: Mapping[str, str]) -> "ModelInfo | None":
+    prefix, _, model = name.lower().partition(":")
+    if prefix in ("script", "local"):
+        return None
+    account = _ACCOUNTS.get(prefix, prefix)
+    provider = _provider(_TABLE_IDS.get(account, account))
+    url = environ.get(f"{account.upper()}_BASE_URL", "").strip()
+    # Another server may give the same name to another model, or sell it for more.
+    if provider is None or (url and not re.match(provider.api_pattern, url)):
+        return None
+    return provider.find_model(model.removeprefix("models/"))
+
+
+def _provider(identifier: str) -> "Provider | None":
+    from genai_prices.data import providers
+
+    return next((provider for provider in providers if provider.id == identifier), None)
+
+
+def _is_priced(name: str, model: "ModelInfo") -> bool:
+    """The table leaves a rate out both where it is zero and where nobody knows it."""
+    rates = model.get_prices(datetime.now(UTC))
+    return name.endswith(":free") or None not in (rates.input_mtok, rates.output_mtok)

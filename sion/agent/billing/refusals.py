@@ -1,0 +1,47 @@
+"""Why a model call is not made, in words that give the figures and the way out."""
+
+import shlex
+
+from sion.agent.billing.books import Charge
+from sion.agent.billing.budgets import format_budget
+from sion.agent.billing.entries import Standing
+from sion.agent.models import OverBudget
+from sion.ledger.money import format_usd
+
+
+class Crowded(OverBudget):
+    """It would fit, but for what other calls under way have reserved."""
+
+
+def over_budget(charge: Charge, standing: Standing, reserved: int, wallet: str) -> OverBudget:
+    """`reserved` is the part of what is used that calls under way hold."""
+    cost, period = charge.tally.cost, standing.period
+    agent = wallet or (standing.agent or "")[:12]
+    facts = (
+        f"a call to {charge.model} may cost up to {format_usd(cost)} USD, and "
+        f"{format_usd(standing.left)} is left of {agent or 'this run'}'s model budget of "
+        f"{format_budget(period, standing.budget)}"
+    )
+    if standing.used - reserved + cost <= standing.budget:
+        return Crowded(
+            f"{facts}, since other calls have long held {format_usd(reserved)} of it; go on when "
+            "they have ended"
+        )
+    ways = [
+        f"raise it with `sion agent model-budget {agent} USD/{period}`"
+        if agent
+        else "raise it with --model-budget USD/run",
+        "lower --max-tokens, since the longest answer is reserved",
+    ]
+    if cost <= standing.budget:
+        resets = f"wait until it resets at 00:00 UTC on {standing.resets}"
+        ways.insert(0, resets if agent else "go on in a new run")
+    return OverBudget(f"{facts}; {', or '.join(ways)}")
+
+
+def unknown_price(model: str) -> OverBudget:
+    free = "; --model-price 0,0 says that it is free" if model.startswith("local:") else ""
+    return OverBudget(
+        f"the price of {model} is unknown, so the model budget could not hold; give it in USD per "
+        f"million tokens with --model-price {shlex.quote(f'{model}=IN,OUT')}{free}"
+    )
