@@ -1,8 +1,9 @@
 """Following a stranger's URL without reaching this machine or the networks around it."""
 
 import ipaddress
+import re
 import socket
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -18,6 +19,8 @@ _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 # Older versions of `ipaddress` call most of this block global.
 _PROTOCOL_ASSIGNMENTS = ipaddress.ip_network("192.0.0.0/24")
+_AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:\[\]]{1,254}))(?::([0-9]{1,5}))?")
+_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 
 
 class UrlRefused(SionError):
@@ -56,8 +59,44 @@ def http_url(text: str, base: URL | None = None) -> URL:
     return url
 
 
+def split_authority(text: str) -> tuple[str, int | None] | None:
+    """The host in its normal form and the port of `HOST[:PORT]`, or None for any other text."""
+    if not (parts := _AUTHORITY.fullmatch(text.strip().lower())):
+        return None
+    port = int(parts[3]) if parts[3] else None
+    if port is not None and not 0 < port < 1 << 16:
+        return None
+    try:
+        if parts[1]:
+            return str(ipaddress.IPv6Address(parts[1])), port
+        host = (URL.build(host=parts[2]).raw_host or "").removesuffix(".")
+        if _is_literal(host):
+            return str(ipaddress.IPv4Address(host)), port
+    except ValueError:
+        return None
+    return (host, port) if _NAME.fullmatch(host) else None
+
+
+def host_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host.lower().removesuffix('.')}:{port}"
+
+
+def parse_host_port(text: str) -> str:
+    """The normal form of `HOST:PORT`."""
+    host, port = split_authority(text) or ("", None)
+    if port is None:
+        raise SionError(
+            f"{text[:80]!a} is not HOST:PORT; write it as in localhost:8080 or [::1]:8080"
+        )
+    return host_port(host, port)
+
+
+def _is_literal(host: str) -> bool:
+    return ":" in host or host.replace(".", "").isdigit()
+
+
 class Guard(AbstractResolver):
-    """Admits public addresses, those of `private_hosts`, and with `allow_private` any.
+    """Admits public addresses, each `HOST:PORT` of `private_hosts`, and with `allow_private` any.
 
     It is the connection's own resolver, so the address that was checked is the one used.
     """
@@ -70,14 +109,20 @@ class Guard(AbstractResolver):
         resolver: AbstractResolver | None = None,
     ) -> None:
         self._allow_private = allow_private
-        self._private_hosts = {host.lower() for host in private_hosts}
+        self.private_hosts = frozenset(map(parse_host_port, private_hosts))
         self._resolver = resolver
 
     def check(self, url: URL) -> None:
         """For a host written as an address, which no resolver is asked about."""
-        host = url.raw_host or ""
-        if ":" in host or host.replace(".", "").isdigit():
-            self._admit(host, host)
+        if _is_literal(host := url.raw_host or ""):
+            self._admit(host, url.port or 0, host)
+
+    async def addresses(self, host: str, port: int) -> list[str]:
+        """For a caller that connects by itself, which must be to one of these."""
+        if _is_literal(host):
+            self._admit(host, port, host)
+            return [host]
+        return [each["host"] for each in await self.resolve(host, port)]
 
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
@@ -87,7 +132,7 @@ class Guard(AbstractResolver):
         except UnicodeError:
             raise UrlRefused(f"{host[:80]!a} is not a host's name") from None
         for each in found:
-            self._admit(host, each["host"])
+            self._admit(host, port, each["host"])
         return found
 
     async def close(self) -> None:
@@ -95,14 +140,18 @@ class Guard(AbstractResolver):
 
     @asynccontextmanager
     async def get(
-        self, text: str, timeout: aiohttp.ClientTimeout
+        self,
+        text: str,
+        timeout: aiohttp.ClientTimeout,
+        headers: Mapping[str, str] | None = None,
+        on_redirect: Callable[[], None] = lambda: None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Checks every redirect. It uses no proxy and no cookie, and decompresses nothing."""
         url = http_url(text)
         async with aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(resolver=self),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"Accept-Encoding": "identity"},
+            headers={"Accept-Encoding": "identity", **(headers or {})},
             auto_decompress=False,
             timeout=timeout,
         ) as session:
@@ -112,10 +161,12 @@ class Guard(AbstractResolver):
                     if response.status not in _REDIRECTS or "Location" not in response.headers:
                         yield response
                         return
+                    on_redirect()
                     url = http_url(response.headers["Location"], url)
         raise UrlRefused(f"the URL redirects more than {REDIRECTS_MAX} times")
 
-    def _admit(self, host: str, address: str) -> None:
-        if not (self._allow_private or host.lower() in self._private_hosts or is_public(address)):
+    def _admit(self, host: str, port: int, address: str) -> None:
+        named = host_port(host, port) in self.private_hosts
+        if not (self._allow_private or named or is_public(address)):
             leads = "is" if host == address else f"resolves to {address}, which is"
             raise PrivateAddress(f"{host[:80]!a} {leads} not a public address")

@@ -1,0 +1,1 @@
+"""Reading pages, searching, and carrying a sandboxed command's connections."""
