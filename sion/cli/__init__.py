@@ -30,6 +30,8 @@ _AGENT_COMMANDS = {
     "continue": ("agent_run.continue_", "Go on with a session."),
     "sessions": ("agent_run.sessions", "List the sessions."),
     "settle": ("agent_run.settle", "Say what came of a call whose outcome is unknown."),
+    "usage": ("usage.usage", "What model calls have cost."),
+    "model-budget": ("usage.model_budget", "Show or set the cap on an agent's model bill."),
 }
 
 _COMMANDS = {

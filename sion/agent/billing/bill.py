@@ -16,7 +16,7 @@ import msgspec
 from sion.agent.billing.books import BILL_VERSION, TABLES, Books, Charge
 from sion.agent.billing.budgets import Period, utc_day
 from sion.agent.billing.entries import Payer, Standing, Tally
-from sion.agent.billing.refusals import Crowded, over_budget, unknown_price
+from sion.agent.billing.refusals import Crowded, Shortfall, over_budget, unknown_price
 from sion.agent.billing.tokens import Counted
 from sion.store.files import InUse, StoreError, locked, sion_home
 from sion.store.records import Records
@@ -126,25 +126,18 @@ class Bill:
             await self._in_order(lambda: self._settle(identifier, reservation))
 
     def _hold(self, books: Books, identifier: str, charge: Charge) -> None:
-        payer, cost = charge.payer, charge.tally.cost
+        payer = charge.payer
         standings = books.standings(payer, charge.day)
         if standings and charge.tally.unpriced_calls:
             raise unknown_price(charge.model)
         under_way = self._under_way(books)
-        refusals = [
-            over_budget(
-                charge,
-                standing,
-                sum(
-                    c.tally.cost for c in under_way if c.counts_against(standing, payer, charge.day)
-                ),
-                books.account(standing.agent).wallet if standing.agent else "",
-            )
+        lacking = [
+            Shortfall(standing, sum(each.share_of(standing, charge) for each in under_way))
             for standing in standings
-            if cost > standing.left
+            if charge.tally.cost > standing.left
         ]
-        if refusals:
-            raise min(refusals, key=lambda refusal: isinstance(refusal, Crowded))
+        if lacking:
+            raise over_budget(books, charge, lacking)
         if identifier not in self._locks:
             lock = ExitStack()
             lock.enter_context(locked(self._lock_path(identifier)))

@@ -37,9 +37,10 @@ class Charge(Struct, frozen=True):
     purpose: str
     tally: Tally
 
-    def counts_against(self, standing: Standing, payer: Payer, day: date) -> bool:
-        """Whether it is part of what `standing`, which is that payer's on that day, has used."""
-        return _total_key(standing.period, standing.agent or payer.run, day) in self.total_keys()
+    def share_of(self, standing: Standing, other: "Charge") -> int:
+        """Its part in what is used of a budget that `other` must fit."""
+        key = _total_key(standing.period, standing.agent or other.payer.run, other.day)
+        return self.tally.cost if key in self.total_keys() else 0
 
     def total_keys(self) -> list[str]:
         payer, periods = self.payer, (Period.DAY, Period.MONTH)

@@ -1,11 +1,15 @@
 """Why a model call is not made, in words that give the figures and the way out."""
 
 import shlex
+from collections.abc import Sequence
+from datetime import date
+from typing import NamedTuple
 
-from sion.agent.billing.books import Charge
+from sion.agent.billing.books import Books, Charge
 from sion.agent.billing.budgets import format_budget
 from sion.agent.billing.entries import Standing
 from sion.agent.models import OverBudget
+from sion.ledger.fields import short
 from sion.ledger.money import format_usd
 
 
@@ -13,19 +17,31 @@ class Crowded(OverBudget):
     """It would fit, but for what other calls under way have reserved."""
 
 
-def over_budget(charge: Charge, standing: Standing, reserved: int, wallet: str) -> OverBudget:
-    """`reserved` is the part of what is used that calls under way hold."""
-    cost, period = charge.tally.cost, standing.period
-    agent = wallet or (standing.agent or "")[:12]
+class Shortfall(NamedTuple):
+    standing: Standing
+    reserved: int
+    """The part of what is used that calls under way hold."""
+
+    def is_final(self, cost: int) -> bool:
+        return self.standing.used - self.reserved + cost > self.standing.budget
+
+
+def over_budget(books: Books, charge: Charge, lacking: Sequence[Shortfall]) -> OverBudget:
+    """Names the budget that will be in the way for longest."""
+    cost = charge.tally.cost
+    worst = max(lacking, key=lambda each: (each.is_final(cost), each.standing.resets or date.min))
+    standing, period, agent = worst.standing, worst.standing.period, ""
+    if standing.agent:
+        agent = books.account(standing.agent).wallet or short(bytes.fromhex(standing.agent))
     facts = (
         f"a call to {charge.model} may cost up to {format_usd(cost)} USD, and "
         f"{format_usd(standing.left)} is left of {agent or 'this run'}'s model budget of "
         f"{format_budget(period, standing.budget)}"
     )
-    if standing.used - reserved + cost <= standing.budget:
+    if not worst.is_final(cost):
         return Crowded(
-            f"{facts}, since other calls have long held {format_usd(reserved)} of it; go on when "
-            "they have ended"
+            f"{facts}, since other calls have long held {format_usd(worst.reserved)} of it; go on "
+            "when they have ended"
         )
     ways = [
         f"raise it with `sion agent model-budget {agent} USD/{period}`"
