@@ -15,7 +15,7 @@ from sion.cli.common import (
     print_json,
     trust_json,
 )
-from sion.client import CloseDeal, Deal, DealTerms, Found, PostDeal, deal_id, parse_usd
+from sion.client import CloseDeal, DealTerms, PostDeal, deal_id, parse_usd
 from sion.client.names import find_claim
 from sion.client.sentences import trust_lines
 from sion.client.sentences.phrases import counted, printable, usd
@@ -27,7 +27,8 @@ from sion.ledger.fields import readable
 from sion.storage import retrieval
 from sion.storage.content import describe
 from sion.storage.locators import local_locator
-from sion.storage.posted import note_posted
+from sion.storage.offers import ACCEPT_WITHIN_PULSES, deal_status, missed_rounds, usual_collateral
+from sion.storage.posted import drop_copy, note_posted
 
 file_argument = click.argument("file", type=click.Path(path_type=Path))
 
@@ -60,7 +61,12 @@ def prepare(file: Path, as_json: bool) -> None:
 @click.option("--rounds", required=True, type=int)
 @click.option("--round-length", default="16", metavar="PULSES", help="A multiple of 8; or a time.")
 @click.option("--challenges", default=4, help="How many leaves prove a round. They become public.")
-@click.option("--accept-within", default="200", metavar="PULSES", help="Or a time, such as 2h.")
+@click.option(
+    "--accept-within",
+    default=str(ACCEPT_WITHIN_PULSES),
+    metavar="PULSES",
+    help="Or a time, such as 2h.",
+)
 @click.option("--provider", metavar="ACCOUNT", help="Else anyone may accept it.")
 @click.option("--collateral", metavar="USD", help="[default: the escrow; 0 with --provider]")
 @click.option("--locator", metavar="URL", help="Where the provider downloads FILE. It is public.")
@@ -96,21 +102,24 @@ async def post(
     named = None if provider is None else await on.account(provider)
     payer = None if agent is None else (await on.agent(agent)).agent.id
     claim = None if evidence is None else (await find_claim(on.client, on.wallets, evidence)).id
-    staked = 0 if named else each_round * rounds
     content = describe(file, client.account if local else None)
     status = await on.client.status()
     length = parse_pulses(round_length, status.pulse_ms)
     if (window := parse_pulses(accept_within, status.pulse_ms)) == 0:
         raise SionError("--accept-within must be at least 1 Pulse")
+    if not round_length.strip().isdecimal():
+        length = -(-length // ROUND_STEP) * ROUND_STEP
     terms = DealTerms(
         content.root,
         content.leaves,
         each_round,
         rounds,
         status.pulse + window,
-        length if round_length.strip().isdecimal() else -(-length // ROUND_STEP) * ROUND_STEP,
+        length,
         challenges,
-        staked if collateral is None else parse_usd(collateral),
+        usual_collateral(named, each_round * rounds)
+        if collateral is None
+        else parse_usd(collateral),
         local_locator(file, content.possession) if content.possession else (locator or "").strip(),
     )
     result = await on.send(client, PostDeal(terms, named, payer, claim))
@@ -136,7 +145,7 @@ async def deals(on: Connected, only_open: bool, account: str | None, as_json: bo
     for found in listed:
         deal, terms, name = found.value, found.value.terms, on.wallets.name_of
         click.echo(
-            f"deal {found.id.hex()}  {_status(found)}; {name(deal.client)} to "
+            f"deal {found.id.hex()}  {deal_status(found)}; {name(deal.client)} to "
             f"{name(deal.provider) if deal.provider else 'anyone'}; {_size(terms)}; "
             f"{counted(terms.rounds, 'round')} at {usd(terms.price)}; "
             f"collateral {usd(terms.collateral)}"
@@ -153,7 +162,7 @@ async def show(on: Connected, deal: str, as_json: bool) -> None:
     """Show DEAL, proven as a light client."""
     found = await on.client.deal(deal, proven=True)
     value, terms, name = found.value, found.value.terms, on.wallets.name_of
-    missed = value.opened - value.proven - value.awaits_proof(found.pulse)
+    missed = missed_rounds(found)
     if as_json:
         derived = {"end": value.end, "missed": missed, "pulse": found.pulse}
         proof = found.trust and trust_json(found.trust)
@@ -164,7 +173,7 @@ async def show(on: Connected, deal: str, as_json: bool) -> None:
     print_fields(
         (
             ("deal", found.id.hex()),
-            ("status", _status(found)),
+            ("status", deal_status(found)),
             ("client", name(value.client)),
             ("from agent", readable(value.agent)),
             ("refunds to", name(value.refund_to)),
@@ -197,6 +206,7 @@ async def close(on: Connected, wallet: str, deal: str) -> None:
     """
     signing, found = on.wallets.load(wallet), await on.client.deal(deal)
     exit_unless_ok(await on.send(signing, CloseDeal(found.id)))
+    drop_copy(found.id)
     if signing.account == found.value.provider:
         await (await providing.desk_of(on, wallet)).free_if_over(found.id)
 
@@ -213,18 +223,6 @@ async def fetch(on: Connected, wallet: str, deal: str, url: str, output: Path, f
     asking, found = on.wallets.load(wallet), await on.client.deal(deal, proven=True)
     content = await retrieval.fetch(on.client, asking, found, url, output, overwrite=force)
     click.echo(f"wrote {counted(content.size, 'byte')} with the deal's root to {output}")
-
-
-def _status(found: Found[Deal]) -> str:
-    deal, now = found.value, found.pulse
-    if deal.status == "Open":
-        late = now > deal.terms.accept_by
-        return "Open, too late to accept" if late else f"Open until Pulse {deal.terms.accept_by}"
-    if deal.status == "Closed":
-        return "Closed"
-    if (number := deal.round_at(now)) is not None:
-        return f"Active, in round {number}" + (", awaiting its proof" * deal.awaits_proof(now))
-    return "Active, not yet begun" if now < (deal.start or 0) else "Active, ended and to be closed"
 
 
 def _size(terms: DealTerms) -> str:

@@ -23,25 +23,26 @@ from sion.client import (
     Claim,
     Found,
     IssueClaim,
-    PostTask,
     SettleTask,
     Task,
     Wallet,
     draft_attestation,
-    draft_result,
     parse_usd,
     task_id,
 )
 from sion.client.connection import if_found
+from sion.client.hiring import DEADLINE_PULSES, draft_delivery, draft_posting
 from sion.client.names import find_adjudicator, find_claim, find_policy, items_of
 from sion.client.sentences.phrases import counted, printable, usd
-from sion.client.tasks import DESCRIPTION_BYTES_MAX, VERIFIER_BOND, TaskFiles
+from sion.client.task_files import CHECK_SCRIPT, DESCRIPTION_BYTES_MAX, TaskFiles
+from sion.client.tasks import VERIFIER_BOND
 from sion.client.units import parse_pulses
 from sion.errors import SionError
-from sion.ledger.fields import readable, short
+from sion.ledger.fields import readable
 
-CHECK_SCRIPT = "check.sh"
-
+bond_option = click.option(
+    "--bond", default=VERIFIER_BOND, metavar="LABEL", help="WALLET's bond to stake."
+)
 attestations_option = click.option(
     "--attestations", multiple=True, metavar="CLAIM,...", help="Its verifiers' claims."
 )
@@ -70,7 +71,10 @@ def task() -> None:
 @click.option("--reliance", default="1000", metavar="PULSES", help="How long backing is reserved.")
 @kappa_option
 @click.option(
-    "--deadline", default="1000", metavar="PULSES", help="From now; or a time, such as 2d."
+    "--deadline",
+    default=str(DEADLINE_PULSES),
+    metavar="PULSES",
+    help="From now; or a time, such as 2d.",
 )
 @click.option("--agent", help="Pay from the budget of WALLET's agent, within its charter.")
 @connected
@@ -97,19 +101,12 @@ async def post(
     policy = await find_policy(on.client, on.wallets, kappa)
     judge = await find_adjudicator(on.client, on.wallets, adjudicator)
     payer = None if agent is None else (await on.agent(agent)).agent
-    if payer and (demanded := payer.charter.caveats.policy_for(amount)):
-        if policy.kappa != demanded.kappa and _is_given("kappa"):
-            raise SionError(
-                "this amount is above the charter's evidence threshold, so the charter sets "
-                "kappa; leave out --kappa"
-            )
-        policy = demanded
-        accepted = policy.adjudicators or ()
-        if judge not in accepted:
-            raise SionError(
-                "this amount is above the charter's evidence threshold, so no result could settle "
-                f"without one of its adjudicators; add --adjudicator {accepted[0].hex()}"
-            )
+    demanded = payer.charter.caveats.policy_for(amount) if payer else None
+    if demanded and policy.kappa != demanded.kappa and _is_given("kappa"):
+        raise SionError(
+            "this amount is above the charter's evidence threshold, so the charter sets "
+            "kappa; leave out --kappa"
+        )
     required = {(await find_claim(on.client, on.wallets, each)).id for each in items_of(requires)}
     acceptance = Acceptance(
         tuple(sorted(required)),
@@ -121,77 +118,76 @@ async def post(
         detection,
         parse_pulses(reliance, status.pulse_ms),
     )
-    if check is not None and not acceptance.attestations_needed:
-        raise SionError(
-            "nobody would run the check, since the task needs no attestation; "
-            "add --verifiers, and --must-attest or --min-attestations"
-        )
-    until = status.pulse + parse_pulses(deadline, status.pulse_ms)
-    hired = None if worker is None else await on.account(worker)
-    await _check_payable(on, acceptance, hired, amount)
     description = read_text(spec, DESCRIPTION_BYTES_MAX) if names_file(spec) else spec.strip()
     if not description and is_file(spec):
         raise SionError(f"{spec} is empty; write what is wanted in it, or leave out --spec")
-    kept = TaskFiles().keep_spec(description, None if check is None else _check_files(check))
-
-    posting = PostTask(kept.digest, amount, until, hired, acceptance, payer.id if payer else None)
-    result = await on.send(poster, posting)
+    posting = await draft_posting(
+        on.client,
+        on.wallets,
+        description,
+        None if check is None else _check_files(Path(check)),
+        amount=amount,
+        deadline=status.pulse + parse_pulses(deadline, status.pulse_ms),
+        worker=None if worker is None else await on.account(worker),
+        acceptance=acceptance,
+        payer=payer,
+    )
+    result = await on.send(poster, posting.operation)
     exit_unless_ok(result)
     click.echo(f"task {task_id(result.outcome.digest).hex()}")
-    if judge is None:
-        click.echo("note: it names no adjudicator, so its results cannot be challenged", err=True)
+    if posting.caution:
+        click.echo(f"note: {posting.caution}", err=True)
 
 
 def _is_given(option: str) -> bool:
     return click.get_current_context().get_parameter_source(option) is not ParameterSource.DEFAULT
 
 
-async def _check_payable(
-    on: Connected, acceptance: Acceptance, worker: bytes | None, amount: int
-) -> None:
-    """The ledger takes a task that no result can settle, and holds its escrow to the deadline."""
-    if acceptance.detection_permille == 0:
-        raise SionError("no result can pass with a detection of 0; give --detection 1 to 1000")
-    if acceptance.adjudicator is None:
-        return
-    judge = (await on.client.atom(acceptance.adjudicator)).value
-    if judge.bond is None or judge.broken:
-        return  # the ledger refuses it
-    name = on.wallets.name_of(judge.bond.owner)
-    others = set(acceptance.verifiers) - {judge.bond.owner}
-    if judge.bond.owner in (worker, *acceptance.must_attest) or (
-        len(others) < acceptance.min_attestations
-    ):
-        raise SionError(
-            f"{name} would have to rule on its own claim, so no result could settle; "
-            "name an adjudicator who is not the worker or a verifier"
-        )
-    if judge.cost < (needed := acceptance.policy.required(amount)):
-        click.echo(
-            f"note: no result can settle until {name}'s adjudicator bond holds {usd(needed)}; "
-            f"it holds {usd(judge.cost)}",
-            err=True,
-        )
-
-
-def _check_files(check: str) -> dict[str, bytes]:
-    path = Path(check)
-    files = read_folder(path) if path.is_dir() else {CHECK_SCRIPT: read_file(path)}
-    if CHECK_SCRIPT not in files:
-        raise SionError(f"{path} has no {CHECK_SCRIPT}, which is what verifiers run; add one")
-    return files
+def _check_files(path: Path) -> dict[str, bytes]:
+    return read_folder(path) if path.is_dir() else {CHECK_SCRIPT: read_file(path)}
 
 
 @task.command(context_settings={"show_default": True})
 @click.argument("wallet")
 @click.argument("task")
 @click.argument("file")
-@click.option("--bond", default=VERIFIER_BOND, metavar="LABEL", help="WALLET's bond to stake.")
+@bond_option
 @connected
 async def attest(on: Connected, wallet: str, task: str, file: str, bond: str) -> None:
     """Vouch, on a bond, that FILE passes as TASK's output. FILE may be an output's digest."""
     verifier, found = on.wallets.load(wallet), await on.client.task(task)
     claim = await draft_attestation(on.client, verifier, found, _output(file), bond.strip())
+    await _publish(on, verifier, claim)
+
+
+@task.command(context_settings={"show_default": True})
+@click.argument("wallet")
+@click.argument("task")
+@click.argument("output")
+@bond_option
+@click.option("--sandbox-image", metavar="IMAGE", help="Use Docker, with this image@sha256:DIGEST.")
+@connected
+async def verify(
+    on: Connected, wallet: str, task: str, output: str, bond: str, sandbox_image: str | None
+) -> None:
+    """Run TASK's check on OUTPUT in a sandbox, and attest it if it passes.
+
+    OUTPUT is a file, or the digest of an output that is kept here.
+    """
+    from sion.teams.checks import run_check
+
+    verifier, digest = on.wallets.load(wallet), _output(output)
+    found = await on.client.task(task, proven=True)
+    # Whatever would stop the attestation is said before a check that may take minutes.
+    await draft_attestation(on.client, verifier, found, digest, bond.strip())
+    finished = await run_check(found, digest, sandbox_image)
+    click.echo("the check passed:" if finished.status == 0 else "the check failed:")
+    for line in finished.text.removesuffix("\n").split("\n"):
+        click.echo(printable(line.removesuffix("\r").expandtabs()))
+    if finished.status != 0:
+        raise SionError("the output did not pass, so nothing was signed")
+    found = await on.client.task(found.id)
+    claim = await draft_attestation(on.client, verifier, found, digest, bond.strip())
     await _publish(on, verifier, claim)
 
 
@@ -207,18 +203,11 @@ async def submit(
     """Deliver FILE as TASK's output: publish the result on WALLET's bond, and settle."""
     worker, found, output = on.wallets.load(wallet), await on.client.task(task), _output(file)
     attested = await _claims(on, attestations)
-    result = await draft_result(on.client, worker, found, output, attested)
-    # A result locks the worker's bond, so none is published that plainly cannot settle.
-    if (hired := found.value.worker) and hired != worker.account:
-        raise SionError(f"task {short(found.id)} is for {on.wallets.name_of(hired)} alone")
-    if len(attested) < (needed := found.value.acceptance.attestations_needed):
-        raise SionError(
-            f"task {short(found.id)} is paid only with {counted(needed, 'attestation')} of its "
-            f"output, {output.hex()}; have its verifiers run `sion task attest`, and give their "
-            "claims with --attestations"
-        )
-    await _publish(on, worker, result)
-    exit_unless_ok(await on.send(worker, SettleTask(found.id, result.id, attested)))
+    delivery = await draft_delivery(on.client, on.wallets, worker, found, output, attested)
+    if delivery.publishing:
+        exit_unless_ok(await on.send(worker, delivery.publishing))
+    click.echo(f"claim {delivery.settlement.result.hex()}")
+    exit_unless_ok(await on.send(worker, delivery.settlement))
 
 
 @task.command()

@@ -50,6 +50,28 @@ def encode_bundle(files: Mapping[str, bytes]) -> bytes:
     return b"".join(parts)
 
 
+def decode_bundle(data: bytes) -> dict[str, bytes]:
+    """Refuses all that `encode_bundle` would not have written, so every path is safe to unpack."""
+    if not data.startswith(MAGIC):
+        raise BundleError("these bytes are not a bundle")
+    files: dict[str, bytes] = {}
+    try:
+        version, count = _HEADER.unpack_from(data, len(MAGIC))
+        if version != VERSION:
+            raise BundleError(f"the bundle has version {version}, not {VERSION}; upgrade sion")
+        end = len(MAGIC) + _HEADER.size
+        for _ in range(count):
+            path_bytes, content_bytes = _FILE_HEADER.unpack_from(data, end)
+            start = end + _FILE_HEADER.size + path_bytes
+            end = start + content_bytes
+            files[data[start - path_bytes : start].decode("latin-1")] = data[start:end]
+    except (struct.error, OverflowError):
+        raise BundleError("the bundle is cut short") from None
+    if encode_bundle(files) != data:
+        raise BundleError("the bundle is cut short, or is not in its one encoding")
+    return files
+
+
 def _path_problem(path: str) -> str | None:
     if not path:
         return "is empty; give the file a name"

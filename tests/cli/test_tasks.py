@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from sion.client.tasks import Spec, TaskFiles
+from sion.client.task_files import Spec, TaskFiles
 from sion.crypto.bundle import bundle_root
 
 
@@ -52,7 +52,8 @@ async def test_a_bonded_worker_is_paid_once_and_a_lie_repays_the_poster(sion, ou
 async def test_a_result_that_lacks_backing_settles_after_a_top_up(sion, output):
     task = (await sion("task post alice 10")).id_of("task")
     failed = await sion(f"task submit contractor {task}", output, code=1)
-    assert "effective cost of corruption is 18 USD, and 20 is required" in failed.out
+    assert "effective cost of corruption is 18 USD, and 20 is required" in failed.err
+    assert failed.out == ""
     await sion("faucet contractor 3")
     await sion("bond contractor task-worker 3")
     assert "settled" in (await sion(f"task submit contractor {task}", output)).out

@@ -6,7 +6,13 @@ import tracemalloc
 import pytest
 
 from sion.crypto import merkle
-from sion.crypto.bundle import PATH_BYTES_MAX, BundleError, bundle_root, encode_bundle
+from sion.crypto.bundle import (
+    PATH_BYTES_MAX,
+    BundleError,
+    bundle_root,
+    decode_bundle,
+    encode_bundle,
+)
 
 
 @pytest.mark.parametrize("size", [0, 1, 4095, 4096, 4097, 3 * 4096, 1025 * 4096 + 7])
@@ -83,3 +89,36 @@ def test_ordinary_names_are_accepted():
 def test_bad_paths_are_refused(paths, message):
     with pytest.raises(BundleError, match=message):
         encode_bundle(dict.fromkeys(paths, b""))
+
+
+FILES = {"a/b.txt": b"one", "a/c": b"", "zz/y": b"\0\xff"}
+
+
+@pytest.mark.parametrize("files", [{}, FILES])
+def test_decoding_gives_the_files_back(files):
+    assert decode_bundle(encode_bundle(files)) == files
+
+
+def test_a_bundle_of_any_other_length_is_refused():
+    bundle = encode_bundle(FILES)
+    for changed in (bundle + b"\0", *(bundle[:end] for end in range(len(bundle)))):
+        with pytest.raises(BundleError):
+            decode_bundle(changed)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (b"zz/y", b"../y", "leaves its folder"),
+        (b"zz/y", b"/etc", "is absolute"),
+        (b"zz/y", b"zz/\xff", "outside printable ASCII"),
+        (b"zz/y", b"00/y", "one encoding"),
+        (b"a/c", b"A/B", "one encoding"),
+        (b"bundle\0\1", b"bundle\0\2", "has version 2"),
+        (b"\1\3\0\0\0", b"\1\xff\xff\xff\xff", "cut short"),
+        (b"\3" + bytes(7) + b"a/b", b"\xff" * 8 + b"a/b", "cut short"),
+    ],
+)
+def test_decoding_refuses_what_encoding_would_not_write(old, new, cause):
+    with pytest.raises(BundleError, match=cause):
+        decode_bundle(encode_bundle(FILES).replace(old, new))

@@ -3,14 +3,17 @@
 import asyncio
 from functools import partial
 
+from msgspec.structs import astuple
+
 from sion import api
 from sion.agent.messages import Call, compact_json
 from sion.agent.policy import Effect
-from sion.agent.tools import Tool, failing_as, object_schema
+from sion.agent.tools import Output, Tool, failing_as, object_schema
 from sion.agent.transactions import Sender
 from sion.client import Pay, Result, Unseen, Wallets, parse_usd
 from sion.client.names import find_account
 from sion.errors import SionError
+from sion.ledger.fields import short
 from sion.ledger.operations import PURPOSE_BYTES_MAX
 
 KEY_DIGITS_IN_PURPOSE = 12
@@ -90,12 +93,17 @@ def _payee_names(wallets: Wallets, payees: tuple[bytes, ...] | None) -> list[str
     return sorted(name if name in wallets else payee.hex() for name, payee in named)
 
 
-async def _transaction(sender: Sender, call: Call) -> str:
+async def _transaction(sender: Sender, call: Call) -> str | Output:
     with failing_as("not read"):
         found = await sender.client.transaction(bytes.fromhex(call.input["digest"]))
     if isinstance(found, Unseen):
         return f"not on the ledger as of Pulse {found.certified_pulse}"
-    return await sender.outcome_line(found)
+    line = await sender.outcome_line(found)
+    # Anyone can choose the words of a bond's label or an index key.
+    values = (value for event in found.events for value in astuple(event))
+    if any(isinstance(value, str) and value and value in line for value in values):
+        return Output(line, outside=f"transaction {short(found.outcome.digest)}")
+    return line
 
 
 async def _pay(sender: Sender, call: Call) -> str:
