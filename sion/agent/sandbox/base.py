@@ -5,14 +5,14 @@ import shlex
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any
 
 from sion.agent.sandbox.jobs import MEMORY_BYTES_MAX, WORKSPACE, Finished, Job, Mount, SandboxError
 from sion.agent.sandbox.output import Capture, shown
 from sion.agent.sandbox.processes import Process, spawned, to_the_end
-from sion.agent.settings import Network
+from sion.agent.sandbox.watching import OPENED, Watch
 
 START_SECONDS_MAX = 30
 
@@ -22,25 +22,35 @@ _ENVIRONMENT = {"HOME": "/tmp", "LANG": "C.UTF-8", "TERM": "dumb"}
 class Sandbox(ABC):
     advice: str
     """What to do if it cannot start."""
+    can_be_watched = False
+    """Whether a `Watch` sees what its commands open, as it may not across a virtual machine."""
 
-    def check_network(self, network: Network) -> None:  # noqa: B027
-        """Raises SandboxError if it cannot give a command this network."""
+    def check(self, job: Job) -> None:
+        """Raises SionError if it could never run this job."""
+        job.check()
 
     async def run(self, job: Job) -> Finished:
         """When this returns, or is cancelled, none of the command's processes is left."""
-        job.check()
-        self.check_network(job.network)
+        self.check(job)
         try:
             return await self._run(job, await asyncio.to_thread(job.mounts))
         except OSError as error:
             raise SandboxError(f"the sandbox failed: {error}; {self.advice}") from None
 
     async def probe(self) -> None:
-        with tempfile.TemporaryDirectory(prefix="sion-") as folder:
-            finished = await self.run(Job(": > probe", Path(folder), seconds=START_SECONDS_MAX))
-            if not await asyncio.to_thread(Path(folder, "probe").exists):
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sion-")))
+            (folder / "read").touch()
+            watch = None
+            with suppress(OSError):
+                watch = stack.enter_context(closing(Watch()))
+                watch.add(folder / "read", OPENED, "read")
+            finished = await self.run(Job(": < read > written", folder, seconds=START_SECONDS_MAX))
+            if not (folder / "written").exists():
                 said = " ".join(finished.text.split())
                 raise SandboxError(f"the sandbox cannot write a file ({said}); {self.advice}")
+            self.can_be_watched = bool(watch and watch.seen())
+            await to_the_end(asyncio.to_thread(stack.pop_all().close))
 
     @abstractmethod
     async def _run(self, job: Job, mounts: Sequence[Mount]) -> Finished: ...

@@ -21,7 +21,7 @@ from sion.agent.sandbox.jobs import (
     Mount,
     SandboxError,
 )
-from sion.agent.sandbox.network import proxy_inside
+from sion.agent.sandbox.network import proxy_for, proxy_inside
 from sion.agent.sandbox.processes import Process, ask
 from sion.store.files import sion_home
 
@@ -57,6 +57,11 @@ class Bubblewrap(Sandbox):
                 "(the program bwrap), or name a Docker image with --sandbox-image"
             )
         return cls(program, (await ask(program, "--help"))[1])
+
+    def check(self, job: Job) -> None:
+        super().check(job)
+        if job.network == "declared":
+            proxy_for(job)
 
     async def _run(self, job: Job, mounts: Sequence[Mount]) -> Finished:
         notes: list[str] = []

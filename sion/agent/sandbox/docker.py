@@ -18,7 +18,6 @@ from sion.agent.sandbox.jobs import (
     SandboxError,
 )
 from sion.agent.sandbox.processes import Process, ask
-from sion.agent.settings import Network
 
 _PINNED = re.compile(r"[a-z0-9][\w.:/-]*@sha256:[0-9a-f]{64}", re.ASCII)
 # The engine outlives this process, so the container ends itself when its input closes.
@@ -56,8 +55,9 @@ class Docker(Sandbox):
             )
         return cls(program, image)
 
-    def check_network(self, network: Network) -> None:
-        if network == "declared":
+    def check(self, job: Job) -> None:
+        super().check(job)
+        if job.network == "declared":
             raise SandboxError(
                 "with Docker, commands cannot be kept to named hosts; leave out --sandbox-image "
                 "to use bubblewrap, or choose --sandbox-network none or host"

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
+from sion.agent.egress import EgressProxy
 from sion.agent.sandbox.jobs import Job, SandboxError
 from sion.agent.sandbox.processes import ask
 
@@ -15,14 +16,16 @@ CONNECTIONS_MAX = 64
 _LOOPBACK = ("localhost", "127.0.0.1")
 
 
+def proxy_for(job: Job) -> EgressProxy:
+    return EgressProxy(job.hosts, job.allow_private)
+
+
 @asynccontextmanager
 async def proxy_inside(
     pid: int, job: Job, socket_path: Path
 ) -> AsyncIterator[tuple[dict[str, str], Sequence[object]]]:
     """Yields the variables that point programs at the proxy, and the log of their requests."""
-    from sion.agent.egress import EgressProxy
-
-    async with EgressProxy(job.hosts, job.allow_private).serve(socket_path) as log:
+    async with proxy_for(job).serve(socket_path) as log:
         with await _listen_beside(pid) as listener:
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             # A command's own servers are on its loopback, unless the operator named the machine's.

@@ -54,7 +54,7 @@ async def spawned(arguments: Sequence[str], **options: Any) -> AsyncIterator[Pro
     async with AsyncExitStack() as stack:
         stack.push_async_callback(lambda: to_the_end(end()))
         stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, child.stdin)
-        stack.callback(lambda: stdin.is_closing() or stdin.abort())
+        stack.callback(lambda: None if stdin.is_closing() else stdin.abort())
         yield Process(stdin, await reader(child.stdout), await reader(child.stderr), status)
 
 
