@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from sion.agent.messages import Call, CallResult
-from sion.agent.sessions import SessionRecord
+from sion.agent.record import SessionRecord, Status, Waiting
 from sion.agent.text import printable
 
 RESULT_SHOWN_MAX = 400
@@ -35,7 +35,14 @@ class Answered:
 @dataclass(frozen=True)
 class Asked:
     session: SessionRecord
-    request: str
+    waiting: Waiting
+
+
+@dataclass(frozen=True)
+class Noticed:
+    """What the runtime itself did or found, such as a retry. Any text so far streamed is void."""
+
+    text: str
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ class Ended:
     session: SessionRecord
 
 
-Event = Started | Said | Called | Answered | Asked | Ended
+Event = Started | Said | Called | Answered | Asked | Noticed | Ended
 Listener = Callable[[Event], None]
 
 
@@ -60,10 +67,24 @@ def transcript_line(event: Event) -> str:
             return f"  → {printable(call.text)}"
         case Answered(result):
             mark = "←" if result.status == "ok" else "✗"
-            cut = "…" * (len(result.text) > RESULT_SHOWN_MAX)
-            return f"  {mark} {printable(result.text[:RESULT_SHOWN_MAX])}{cut}"
-        case Asked(session, request):
-            command = f"sion agent continue {session.id} --request {request}"
-            return f"  ? waits for a person: {command} --approve (or --decline WHY)"
+            return f"  {mark} {_shown(result.text)}"
+        case Asked(session, waiting) if session.status is Status.ASKS:
+            return f"  ? waits for an answer: {way_on(session)}"
+        case Asked(session, waiting):
+            return f"  ? waits for a person, since {printable(waiting.why)}: {way_on(session)}"
+        case Noticed(text):
+            return f"  ! {_shown(text)}"
         case Ended(session):
             return f"session {session.id}: {session.status}"
+
+
+def way_on(session: SessionRecord) -> str:
+    """The command that goes on with a session."""
+    command = f"sion agent continue {session.id}"
+    if session.status is Status.NEEDS_APPROVAL and session.waiting:
+        return f"{command} --request {session.waiting.request} --approve (or --decline WHY)"
+    return command + " --say TEXT" * (session.status in (Status.ASKS, Status.DONE))
+
+
+def _shown(text: str) -> str:
+    return printable(text[:RESULT_SHOWN_MAX]) + "…" * (len(text) > RESULT_SHOWN_MAX)

@@ -1,37 +1,52 @@
-"""The checks that a call passes before the journal and the policy see it."""
+"""The checks that a call passes before the journal and the policy see it, and the one on a run
+that goes round in circles."""
 
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Mapping
 from textwrap import shorten
+from typing import Any
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import ValidationError, best_match
+from jsonschema.validators import validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
 
-from sion.agent.messages import Call, CallResult, Message, PersonMessage, Reply
+from sion.agent.messages import Call, CallResult
+from sion.agent.notes import REPLAYED
 from sion.agent.sessions import Session
-from sion.agent.tools import CallFailed, Toolset, WrappedToolset
+from sion.agent.tools import CallFailed, Output, Toolset, WrappedToolset
 
 FAILURES_MAX = 2
+ROUNDS_TO_WARN = 3
+ROUNDS_AFTER_WARNING = 2
+
 _COMPLAINT_LENGTH_MAX = 200
+_ROUNDS_KEPT = 1024
+
+
+def misfit(value: object, schema: Mapping[str, Any]) -> ValidationError | None:
+    # With a registry of its own, a reference in a schema fetches nothing.
+    validator = validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
+    try:
+        error: ValidationError | None = best_match(validator.iter_errors(value))  # type: ignore[arg-type]
+    except (Unresolvable, RecursionError):
+        return ValidationError("it is nested too deeply, or its schema's references lead nowhere")
+    return error
 
 
 class InputCheckedToolset(WrappedToolset):
     """Lets through only calls to a tool that exists, with input that fits its schema."""
 
-    def __init__(self, inner: Toolset) -> None:
-        super().__init__(inner)
-        self._validators = {
-            name: Draft202012Validator(tool.schema) for name, tool in self.tools.items()
-        }
-
-    async def call(self, call: Call) -> str:
+    async def admit(self, call: Call) -> Output | None:
         if call.tool not in self.tools:
-            names = ", ".join(sorted(self.tools))
+            names = ", ".join(tool.name for tool in self.listed)
             raise CallFailed(f"there is no tool named {call.tool[:80]!r}; the tools are {names}")
         if call.unreadable is not None:
             raise CallFailed("bad input: it is cut off or is not a JSON object; send it whole")
-        if error := best_match(self._validators[call.tool].iter_errors(call.input)):
+        if error := misfit(call.input, self.tools[call.tool].schema):
             raise CallFailed(f"bad input: {_complaint(error)}")
-        return await self.inner.call(call)
+        return await self.inner.admit(call)
 
 
 class FailureBlockingToolset(WrappedToolset):
@@ -41,13 +56,47 @@ class FailureBlockingToolset(WrappedToolset):
         super().__init__(inner)
         self._session = session
 
-    async def call(self, call: Call) -> str:
-        if _failures(call, self._session.messages) >= FAILURES_MAX:
+    async def admit(self, call: Call) -> Output | None:
+        if self._session.failures[call.text] >= FAILURES_MAX:
             raise CallFailed(
                 "blocked: this call has failed twice with the same input; try another way, "
                 "or say what stops you"
             )
-        return await self.inner.call(call)
+        return await self.inner.admit(call)
+
+
+class Circling:
+    """Watches one run for a call that repeats, or two that alternate, with the same results."""
+
+    def __init__(self) -> None:
+        self._seen: deque[int] = deque(maxlen=_ROUNDS_KEPT)
+        self._warned_at: int | None = None
+
+    def add(self, call: Call, result: CallResult) -> None:
+        self._seen.appendleft(hash((call.text, result.text.removeprefix(f"{REPLAYED} "))))
+        if self._rounds() < ROUNDS_TO_WARN:
+            self._warned_at = None
+
+    def take_warning(self) -> bool:
+        """True once for each circle."""
+        if self._warned_at is not None or (rounds := self._rounds()) < ROUNDS_TO_WARN:
+            return False
+        self._warned_at = rounds
+        return True
+
+    @property
+    def is_stuck(self) -> bool:
+        warned_at = self._warned_at
+        return warned_at is not None and self._rounds() >= warned_at + ROUNDS_AFTER_WARNING
+
+    def _rounds(self) -> int:
+        seen = self._seen
+
+        def length(period: int) -> int:
+            breaks = (at for at in range(period, len(seen)) if seen[at] != seen[at - period])
+            return next(breaks, len(seen))
+
+        return max(length(1), length(2) // 2)
 
 
 def _complaint(error: ValidationError) -> str:
@@ -57,18 +106,3 @@ def _complaint(error: ValidationError) -> str:
     place = ".".join(map(str, error.path))
     advice = error.schema.get("description") if isinstance(error.schema, Mapping) else None
     return f"{place}: {message}" + (f". {advice}" if advice else "")
-
-
-def _failures(call: Call, messages: Sequence[Message]) -> int:
-    text, count = call.text, 0
-    failed_ids: set[str] = set()
-    for message in reversed(messages):
-        match message:
-            case CallResult(call_id, "failed"):
-                failed_ids.add(call_id)
-            case Reply(calls=calls):
-                count += sum(each.id in failed_ids and each.text == text for each in calls)
-                failed_ids.clear()
-            case PersonMessage():
-                break
-    return count

@@ -4,18 +4,21 @@ It wraps a toolset on both sides of the policy. Outside, it answers for a call t
 nobody is asked to approve what is already done. Inside, it records a call that is about to run.
 """
 
+from collections.abc import Sequence
+
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from sion.agent.messages import Call, CallResult
-from sion.agent.policy import Effect
+from sion.agent.messages import Call, CallStatus
+from sion.agent.notes import REPLAYED
 from sion.agent.sessions import JOURNAL, Session, SessionError, SessionStore
 from sion.agent.text import checked_text
-from sion.agent.tools import CallFailed, CallInDoubt, Toolset, WrappedToolset
+from sion.agent.tools import CallFailed, CallInDoubt, Output, Toolset, WrappedToolset, as_output
 from sion.crypto.hashing import Domain
+from sion.store.records import Tables
 
 KEY_DIGITS = 32
-REPLAYED = "[replayed: this call ran once and was not repeated]"
 
 _CALL = Domain("agent call")
 
@@ -29,7 +32,7 @@ class Entry(Struct, frozen=True):
 
     key: str
     call: Call
-    outcome: str | None = None
+    outcome: Output | None = None
     evidence: bytes | None = None
     """What its tool needs to reconcile it."""
     lead: str | None = None
@@ -58,27 +61,55 @@ class Journal:
         await self._put(Entry(self.key(call), call))
 
     async def attach(self, call: Call, evidence: bytes, lead: str) -> None:
-        await self._put(Entry(self.key(call), call, evidence=evidence, lead=lead))
+        await attach_together(self._store, [(self, call, evidence, lead)])
 
-    async def finish(self, call: Call, outcome: str) -> None:
+    async def finish(self, call: Call, outcome: Output) -> None:
         await self._put(Entry(self.key(call), call, outcome))
 
     async def clear(self, call: Call) -> None:
         key = (self.session_id + self.key(call)).encode()
         await self._store.write(lambda tables: tables.delete(JOURNAL, key))
 
-    async def result_without_running(self, call: Call, reason: str) -> CallResult:
+    async def without_running(self, call: Call, reason: str) -> tuple[CallStatus, Output]:
         """For a call that its run left unanswered, and that is not to be tried now."""
         entry = await self.entry(call)
         if entry is None:
-            return CallResult(call.id, "not run", f"not run: {reason}")
+            return "not run", Output(f"not run: {reason}")
         if entry.outcome is None:
-            return CallResult(call.id, "unknown", "outcome unknown: its run was interrupted")
-        return CallResult(call.id, "ok", entry.outcome)
+            return "unknown", Output("outcome unknown: its run was interrupted")
+        return "ok", entry.outcome
 
     async def _put(self, entry: Entry) -> None:
-        key, value = (self.session_id + entry.key).encode(), msgspec.json.encode(entry)
-        await self._store.write(lambda tables: tables.put(JOURNAL, key, value))
+        await self._store.write(lambda tables: _put(tables, self.session_id, entry))
+
+
+async def all_unknown(store: SessionStore) -> dict[str, list[Entry]]:
+    """By the id of their session."""
+
+    def read(tables: Tables) -> dict[str, list[Entry]]:
+        found: dict[str, list[Entry]] = {}
+        for key, value in tables.scan(JOURNAL):
+            if (entry := msgspec.json.decode(value, type=Entry)).outcome is None:
+                found.setdefault(key[:-KEY_DIGITS].decode(), []).append(entry)
+        return found
+
+    return await store.view(read)
+
+
+async def attach_together(
+    store: SessionStore, attachments: Sequence[tuple[Journal, Call, bytes, str]]
+) -> None:
+    """Stores the evidence and the lead of several calls, of any sessions, in one durable write."""
+
+    def write(tables: Tables) -> None:
+        for journal, call, evidence, lead in attachments:
+            _put(tables, journal.session_id, Entry(journal.key(call), call, None, evidence, lead))
+
+    await store.write(write)
+
+
+def _put(tables: Tables, session_id: str, entry: Entry) -> None:
+    tables.put(JOURNAL, (session_id + entry.key).encode(), msgspec.json.encode(entry))
 
 
 async def settle(session: Session, key_prefix: str, happened: str | None, by: str) -> Entry:
@@ -95,7 +126,7 @@ async def settle(session: Session, key_prefix: str, happened: str | None, by: st
         await journal.clear(entry.call)
     else:
         outcome = checked_text(happened, "the outcome")
-        await journal.finish(entry.call, f"settled by {by}: {outcome}")
+        await journal.finish(entry.call, Output(f"settled by {by}: {outcome}"))
     return entry
 
 
@@ -106,27 +137,27 @@ class ReplayingToolset(WrappedToolset):
         super().__init__(inner)
         self._journal = journal
 
-    async def call(self, call: Call) -> str:
-        if self.tools[call.tool].effect is not Effect.READ:
+    async def admit(self, call: Call) -> Output | None:
+        if self.tools[call.tool].is_journaled:
             entry = await self._journal.entry(call)
             if entry and (outcome := await self._outcome(entry)) is not None:
-                return f"{REPLAYED} {outcome}"
-        return await self.inner.call(call)
+                return replace(outcome, text=f"{REPLAYED} {outcome.text}")
+        return await self.inner.admit(call)
 
-    async def _outcome(self, entry: Entry) -> str | None:
-        if entry.outcome is not None:
+    async def _outcome(self, entry: Entry) -> Output | None:
+        tool = self.tools[entry.call.tool]
+        if entry.outcome is not None or tool.idempotent:
             return entry.outcome
-        reconcile = self.tools[entry.call.tool].reconcile
-        if reconcile is None:
+        if tool.reconcile is None:
             raise CallInDoubt(
                 "this call was started before and may have had its effect, so it is held until a "
                 f"person runs `sion agent settle {self._journal.session_id} {entry.key[:8]}`"
             )
-        outcome = None if entry.evidence is None else await reconcile(entry.evidence)
-        if outcome is None:
+        found = None if entry.evidence is None else await tool.reconcile(entry.evidence)
+        if found is None:
             await self._journal.clear(entry.call)
-        else:
-            await self._journal.finish(entry.call, outcome)
+            return None
+        await self._journal.finish(entry.call, outcome := as_output(found))
         return outcome
 
 
@@ -137,12 +168,16 @@ class RecordingToolset(WrappedToolset):
         super().__init__(inner)
         self._journal = journal
 
-    async def call(self, call: Call) -> str:
-        if self.tools[call.tool].effect is Effect.READ:
-            return await self.inner.call(call)
-        await self._journal.begin(call)
+    async def admit(self, call: Call) -> Output | None:
+        if self.tools[call.tool].is_journaled:
+            await self._journal.begin(call)
+        return await self.inner.admit(call)
+
+    async def run(self, call: Call) -> Output:
+        if not self.tools[call.tool].is_journaled:
+            return await self.inner.run(call)
         try:
-            outcome = await self.inner.call(call)
+            outcome = await self.inner.run(call)
         except CallFailed:
             await self._journal.clear(call)
             raise

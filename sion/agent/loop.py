@@ -1,22 +1,29 @@
 """One run: ask the model, run its calls, record, and emit events."""
 
-import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from itertools import takewhile
 
-from msgspec.structs import replace
-
-from sion.agent.approval import NeedsApproval
-from sion.agent.events import Answered, Asked, Called, Ended, Listener, Said
-from sion.agent.messages import Call, CallResult, CallStatus, Reply
-from sion.agent.models import Model, Prompt
-from sion.agent.policy import Effect
-from sion.agent.sessions import Session, Status
-from sion.agent.tools import CallFailed, CallInDoubt, Toolset
+from sion.agent.approval import NeedsPerson
+from sion.agent.asking import OutOfTokens, Stopped
+from sion.agent.calls import Calls, Outcome
+from sion.agent.events import Answered, Asked, Called, Listener, Noticed, Said
+from sion.agent.messages import Call, Note, Reply
+from sion.agent.models import ModelFailure, OverBudget
+from sion.agent.notes import note
+from sion.agent.record import Status
+from sion.agent.sessions import Session
+from sion.agent.tools import Output
+from sion.agent.tools.endings import GaveUp
+from sion.agent.turns import Turns
 
 TURNS_AT_START = 12
 TURNS_FOR_PROGRESS = 4
-TURNS_MAX_DEFAULT = 32
+VERIFICATIONS_MAX = 3
+
+Verifier = Callable[[], Awaitable[tuple[bool, Output]]]
+Ending = tuple[Status, str]
+
+_CIRCLING = "the same calls keep giving the same results"
 
 
 @dataclass(frozen=True)
@@ -24,83 +31,89 @@ class Loop:
     """The next step follows from the stored messages alone, so a run can start after any step."""
 
     session: Session
-    model: Model
-    toolset: Toolset
+    turns: Turns
+    calls: Calls
     emit: Listener
+    verify: Verifier | None = None
 
     async def run(self) -> None:
-        session, turns, turns_allowed = self.session, 0, TURNS_AT_START
-        while not self._model_has_finished():
+        try:
+            status, why = await self._work()
+        except NeedsPerson as asking:
+            return await self._wait_for_person(asking)
+        except GaveUp as giving_up:
+            return await self._give_up(giving_up)
+        except Stopped as stop:
+            status, why = Status.STOPPED, str(stop)
+        except ModelFailure as failure:
+            status, why = Status.MODEL_FAILURE, str(failure)
+        except OverBudget as refusal:
+            status, why = Status.OUT_OF_BUDGET, str(refusal)
+        return await self.session.save(status=status, why=why)
+
+    async def _work(self) -> Ending:
+        turns, turns_allowed, failed_checks = 0, TURNS_AT_START, 0
+        while True:
+            last = self.session.messages[-1]
+            if isinstance(last, Reply) and not last.calls:
+                if last.cut_off:
+                    return Status.MODEL_FAILURE, "the answer was cut off; raise --max-tokens"
+                if await self._passes_check():
+                    return Status.DONE, ""
+                if (failed_checks := failed_checks + 1) == VERIFICATIONS_MAX:
+                    return Status.UNVERIFIED, f"its check failed {failed_checks} times"
+            elif await self.calls.answer_all():
+                turns_allowed += TURNS_FOR_PROGRESS
+            if self.calls.circling.is_stuck:
+                return Status.STUCK, _CIRCLING
+            if self.calls.circling.take_warning():
+                await self.session.save(Note(note(f"{_CIRCLING}; try another way, or stop")))
+                self.emit(Noticed(f"{_CIRCLING}, and the model was warned"))
+            if turns >= min(turns_allowed, self.session.record.settings.turns_max):
+                return Status.OUT_OF_TURNS, f"it took {turns} turns"
             try:
-                if await self._answer_calls():
-                    turns_allowed += TURNS_FOR_PROGRESS
-            except NeedsApproval as asking:
-                return await self._wait_for_person(asking.request)
-            if turns >= min(turns_allowed, session.record.turns_max):
-                return await self._end(Status.OUT_OF_TURNS)
-            await self._ask_model()
+                await self._store(await self.turns.next_reply())
+            except OutOfTokens as refusal:
+                # Stored together, or after a crash this answer would pass for a finished job.
+                ending = {"status": Status.OUT_OF_BUDGET, "why": str(refusal)}
+                await self._store(await self.turns.closing_reply(), **ending)
+                raise
             turns += 1
-        return await self._end(Status.DONE)
 
-    def _model_has_finished(self) -> bool:
-        last = self.session.messages[-1]
-        return isinstance(last, Reply) and not last.calls
-
-    async def _ask_model(self) -> None:
-        session, tools = self.session, tuple(self.toolset.tools.values())
-        prompt = Prompt(session.record.system, tuple(session.messages), tools)
-        reply = await self.model.reply(prompt)
-        await session.save(reply)
+    async def _store(self, reply: Reply, **changes: object) -> None:
+        await self.session.save(reply, **changes)
         if reply.text.strip():
             self.emit(Said(reply.text))
 
-    async def _answer_calls(self) -> bool:
-        """Whether any succeeded. Adjacent reads run together, and any other call alone."""
-        statuses = set()
-        while calls := self.session.unanswered:
-            if reads := list(takewhile(self._is_read, calls)):
-                tasks = [asyncio.create_task(self._result(call)) for call in reads]
-                try:
-                    for call, task in zip(reads, tasks, strict=True):
-                        self.emit(Called(call))
-                        statuses.add(await self._record(await task))
-                finally:
-                    for task in tasks:
-                        task.cancel()
-            else:
-                self.emit(Called(calls[0]))
-                statuses.add(await self._record(await self._result(calls[0])))
-        return "ok" in statuses
+    async def _passes_check(self) -> bool:
+        if self.verify is None:
+            return True
+        self.calls.check_brake()
+        passed, output = await self.verify()
+        self.emit(Noticed("the check passed" if passed else f"the check failed: {output.text}"))
+        if not passed:
+            text, marks = await self.calls.shown(output, self.session.record.marks)
+            told = note(
+                "the check failed, so the task is not done; mend it, or call cannot_complete"
+            )
+            await self.session.save(Note(f"{told}\n{text}"), marks=marks)
+        return passed
 
-    async def _record(self, result: CallResult) -> CallStatus:
-        await self.session.save(result)
-        self.emit(Answered(result))
-        return result.status
-
-    def _is_read(self, call: Call) -> bool:
-        tool = self.toolset.tools.get(call.tool)
-        return tool is not None and tool.effect is Effect.READ
-
-    async def _result(self, call: Call) -> CallResult:
-        try:
-            return CallResult(call.id, "ok", await self.toolset.call(call))
-        except CallFailed as failure:
-            return CallResult(call.id, "failed", str(failure))
-        except CallInDoubt as doubt:
-            return CallResult(call.id, "unknown", f"outcome unknown: {doubt}")
-
-    async def _wait_for_person(self, request: str) -> None:
-        later = self.session.unanswered[1:]
-        text = "not run: an earlier call of this turn waited for approval"
-        results = [CallResult(call.id, "not run", text) for call in later]
-        record = replace(self.session.record, status=Status.NEEDS_APPROVAL)
-        await self.session.save(*results, record=record)
-        self.emit(Asked(record, request))
-        for call, result in zip(later, results, strict=True):
+    async def _wait_for_person(self, asking: NeedsPerson) -> None:
+        others = [call for call in self.session.unanswered if call.id != asking.waiting.call.id]
+        wanted = "approval" if asking.status is Status.NEEDS_APPROVAL else "an answer"
+        skipped = await self.calls.passed_over(
+            others, f"an earlier call of this turn waited for {wanted}"
+        )
+        results = await self.calls.store(skipped, status=asking.status, waiting=asking.waiting)
+        self.emit(Asked(self.session.record, asking.waiting))
+        for call, result in zip(others, results, strict=True):
             self.emit(Called(call))
             self.emit(Answered(result))
-        self.emit(Ended(record))
 
-    async def _end(self, status: Status) -> None:
-        await self.session.save(record=replace(self.session.record, status=status))
-        self.emit(Ended(self.session.record))
+    async def _give_up(self, giving_up: GaveUp) -> None:
+        first, *others = self.session.unanswered
+        answers: list[tuple[Call, Outcome]] = [(first, ("ok", Output("the run ends here")))]
+        answers += await self.calls.passed_over(others, "the run was given up")
+        results = await self.calls.store(answers, status=Status.CANNOT_COMPLETE, why=str(giving_up))
+        self.emit(Answered(results[0]))

@@ -1,10 +1,13 @@
 """A session's conversation, in a form that belongs to no provider."""
 
 import json
+from collections.abc import Iterator
 from typing import Any, Literal, Self
 
 import msgspec
 from msgspec import Struct
+
+TOOLS_CALL = "tools_call"
 
 CallStatus = Literal["ok", "failed", "unknown", "not run"]
 
@@ -12,6 +15,27 @@ CallStatus = Literal["ok", "failed", "unknown", "not run"]
 def compact_json(value: Any) -> str:
     """One spelling for equal values: sorted keys and no spaces."""
     return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+
+
+def strings_in(value: object, *, keys: bool = True) -> Iterator[str]:
+    """Every string in a JSON value."""
+    waiting = [value]
+    while waiting:
+        match waiting.pop():
+            case str(text):
+                yield text
+            case dict(fields):
+                waiting += (*(fields if keys else ()), *fields.values())
+            case list(items):
+                waiting += items
+
+
+def json_in(text: str) -> object:
+    """The object in a model's answer, which may have words or a code fence around it."""
+    try:
+        return msgspec.json.decode(text[text.find("{") : text.rfind("}") + 1])
+    except (msgspec.DecodeError, RecursionError):
+        return None
 
 
 class Call(Struct, frozen=True, omit_defaults=True):
@@ -29,6 +53,14 @@ class Call(Struct, frozen=True, omit_defaults=True):
             return cls(id, tool, msgspec.json.decode(arguments.strip() or "{}", type=dict))
         except (msgspec.DecodeError, RecursionError):
             return cls(id, tool, {}, unreadable=arguments)
+
+    @property
+    def direct(self) -> "Call":
+        """The call that a `tools_call` stands for, so that every check sees the real tool."""
+        name, given = self.input.get("name"), self.input.get("input", {})
+        if self.tool == TOOLS_CALL and isinstance(name, str) and isinstance(given, dict):
+            return Call(self.id, name, given)
+        return self
 
     @property
     def text(self) -> str:
@@ -83,3 +115,9 @@ class CallResult(Struct, frozen=True, tag="result", omit_defaults=True):
 
 
 Message = PersonMessage | Note | Reply | CallResult
+
+
+def size_of(message: Message) -> int:
+    """In bytes, of what a model reads."""
+    calls = message.calls if isinstance(message, Reply) else ()
+    return len(message.text.encode()) + sum(len(call.text.encode()) for call in calls)

@@ -11,6 +11,11 @@ class Effect(StrEnum):
     EXTERNAL = "external"
     SPEND = "spend"
 
+    @property
+    def leaves(self) -> bool:
+        """Whether it can carry data or money out."""
+        return self in (Effect.EXTERNAL, Effect.SPEND)
+
 
 class Level(StrEnum):
     L0 = "L0"
@@ -44,9 +49,5 @@ _VERDICTS = {
 }
 
 
-def judge(level: Level, effect: Effect, *, tainted: bool) -> Verdict:
-    """A tainted session has read outside content, so nothing leaves it without a person's word."""
-    verdict = _VERDICTS[level][list(Effect).index(effect)]
-    if tainted and verdict is Verdict.RUN and effect in (Effect.EXTERNAL, Effect.SPEND):
-        return Verdict.ASK
-    return verdict
+def judge(level: Level, effect: Effect) -> Verdict:
+    return _VERDICTS[level][list(Effect).index(effect)]

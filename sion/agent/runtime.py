@@ -1,64 +1,39 @@
-"""Starting a session and going on with one: where the loop's parts are put together."""
+"""What all of a process's sessions share, and how one is begun or taken up again."""
 
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from sion.agent.approval import PolicyToolset, decide
-from sion.agent.events import Answered, Called, Listener, Started
-from sion.agent.guards import FailureBlockingToolset, InputCheckedToolset
-from sion.agent.journal import Journal, RecordingToolset, ReplayingToolset
-from sion.agent.loop import TURNS_MAX_DEFAULT, Loop
-from sion.agent.messages import CallResult, PersonMessage
+from sion.agent.answers import Answer, Say
+from sion.agent.asking import KillSwitch
+from sion.agent.billing.bill import Bill
+from sion.agent.conversation import Audience, Conversation
+from sion.agent.equipment import Equipment
+from sion.agent.events import Listener
+from sion.agent.journal import Journal
 from sion.agent.models import Model, open_model
-from sion.agent.policy import LEVEL_DEFAULT, Level
-from sion.agent.sessions import (
-    SESSION_ID_BYTES,
-    Session,
-    SessionError,
-    SessionRecord,
-    SessionStore,
-    Status,
-)
-from sion.agent.text import checked_text
-from sion.agent.tools import Toolset
-from sion.agent.tools.ledger import LedgerTools
+from sion.agent.models.fallback import Cooldowns
+from sion.agent.models.scripted import is_script
+from sion.agent.record import Marks, SessionRecord
+from sion.agent.sessions import SESSION_ID_BYTES, Session, SessionError, SessionStore
+from sion.agent.settings import Settings
+from sion.agent.transactions import Batcher, Sender
 from sion.client import Client, Wallet, Wallets
 from sion.ledger.fields import short
 
-# Scripts' conditions search this too, so it avoids the words that results are told apart by.
-_SYSTEM = (
-    "You are agent {agent} on a sion ledger, which enforces your charter. Do the task with your "
-    "tools, then say what you did and what you could not do. A call that has an effect runs once "
-    "in a session: to repeat it on purpose, change its input."
-)
+Equip = Callable[[Conversation, Equipment, AsyncExitStack], Awaitable[None]]
+"""Adds to a session's equipment. What must be closed when it is let go goes on the stack."""
 
 
-@dataclass(frozen=True)
-class Approve:
-    by: str
-    request: str | None = None
-
-
-@dataclass(frozen=True)
-class Decline:
-    by: str
-    why: str
-    request: str | None = None
-
-
-@dataclass(frozen=True)
-class Say:
-    text: str
-
-
-Answer = Approve | Decline | Say
+async def _ledger_only(*_: object) -> None:
+    pass
 
 
 @dataclass(frozen=True)
@@ -68,41 +43,36 @@ class Runtime:
     client: Client
     wallets: Wallets
     store: SessionStore
+    bill: Bill
+    equip: Equip = _ledger_only
     clock: Callable[[], float] = time.time
     random_bytes: Callable[[int], bytes] = os.urandom
+    sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
+    cooldowns: Cooldowns = field(default_factory=Cooldowns)
+    _models: dict[str, Model] = field(default_factory=dict)
+
+    @cached_property
+    def batcher(self) -> Batcher:
+        return Batcher(self.client, self.store)
+
+    @property
+    def switch(self) -> KillSwitch:
+        return KillSwitch(self.store.folder)
 
     async def start(
         self,
         wallet: Wallet,
         agent: bytes,
         task: str,
-        model: Model,
+        settings: Settings,
         on_event: Listener,
         *,
-        level: Level = LEVEL_DEFAULT,
-        turns_max: int = TURNS_MAX_DEFAULT,
-        instructions: str | None = None,
+        models: Sequence[Model] = (),
     ) -> SessionRecord:
-        """`instructions` follow the runtime's own in the system prompt."""
-        task, system = checked_text(task, "the task"), _SYSTEM.format(agent=short(agent))
-        if instructions is not None:
-            system += "\n\n" + checked_text(instructions, "the system prompt")
-        await self._check_wallet(wallet, agent)
-        record = SessionRecord(
-            id=self.random_bytes(SESSION_ID_BYTES).hex(),
-            chain=(await self.client.status()).chain,
-            agent=agent.hex(),
-            wallet=wallet.name,
-            model=model.spec,
-            level=level,
-            turns_max=turns_max,
-            system=system,
-            task=task,
-            started_seconds=self.clock(),
-        )
-        async with self.store.create(record, PersonMessage(task)) as session:
-            on_event(Started(record))
-            return await self._run(session, wallet, model, on_event)
+        """One run of a new session."""
+        record = await self.new_record(wallet, agent, settings)
+        async with self.begin(record, Audience(on_event), wallet=wallet, models=models) as held:
+            return await held.run(Say(task))
 
     async def resume(
         self,
@@ -110,9 +80,55 @@ class Runtime:
         on_event: Listener,
         answer: Answer | None = None,
         *,
-        model: Model | None = None,
+        models: Sequence[Model] = (),
     ) -> SessionRecord:
-        """Goes on from the last stored step, by default with the model that the session names."""
+        """One more run of a session."""
+        async with self.take(session_id, Audience(on_event), models=models) as held:
+            return await held.run(answer)
+
+    async def new_record(
+        self, wallet: Wallet, agent: bytes, settings: Settings, profile: str | None = None
+    ) -> SessionRecord:
+        return SessionRecord(
+            id=self.random_bytes(SESSION_ID_BYTES).hex(),
+            chain=(await self.client.status()).chain,
+            agent=agent.hex(),
+            wallet=wallet.name,
+            settings=settings,
+            started_seconds=self.clock(),
+            profile=profile,
+            marks=Marks(confidential="--confidential" if settings.confidential else None),
+        )
+
+    @asynccontextmanager
+    async def begin(
+        self,
+        record: SessionRecord,
+        audience: Audience,
+        *,
+        wallet: Wallet | None = None,
+        models: Sequence[Model] = (),
+    ) -> AsyncIterator[Conversation]:
+        """A new session, which is stored once its first run has a task.
+
+        `wallet` and `models` stand in for those that the record names.
+        """
+        async with (
+            self.store.new(record) as session,
+            self._holding(session, audience, wallet, models) as conversation,
+        ):
+            yield conversation
+
+    @asynccontextmanager
+    async def take(
+        self,
+        session_id: str,
+        audience: Audience,
+        *,
+        models: Sequence[Model] = (),
+        revise: Callable[[Settings], Settings] | None = None,
+    ) -> AsyncIterator[Conversation]:
+        """A stored session. What `revise` makes of its settings is kept once they prove usable."""
         async with self.store.take(session_id) as session:
             record = session.record
             if (chain := (await self.client.status()).chain) != record.chain:
@@ -120,76 +136,58 @@ class Runtime:
                     f"session {record.id} belongs to chain {record.chain[:8]}, and the node at "
                     f"{self.client.url} serves chain {chain[:8]}; name its own node with --node"
                 )
-            wallet = await asyncio.to_thread(self.wallets.load, record.wallet)
-            await self._check_wallet(wallet, bytes.fromhex(record.agent))
-            if model is None:
-                if record.model is None:
-                    raise SessionError(
-                        f"session {record.id} got its model from a program, so only that program "
-                        "can go on with it"
-                    )
-                model = await asyncio.to_thread(open_model, record.model)
-            await self._reopen(session, answer, on_event)
-            return await self._run(session, wallet, model, on_event)
+            if revise:
+                session.record = replace(record, settings=revise(record.settings))
+            async with self._holding(session, audience, None, models) as conversation:
+                yield conversation
 
-    async def _reopen(self, session: Session, answer: Answer | None, emit: Listener) -> None:
-        """Stores the person's answer, with a result for each call that it keeps from running."""
-        record, calls = session.record, session.unanswered
-        results: list[CallResult] = []
-        said: list[PersonMessage] = []
-        decisions = record.decisions
-        match answer:
-            case Approve(by, request) | Decline(by, _, request):
-                approved, now = isinstance(answer, Approve), self.clock()
-                decisions += (decide(session, request, approved=approved, by=by, at_seconds=now),)
-                if isinstance(answer, Decline):
-                    why = checked_text(answer.why, "the reason")
-                    results = [CallResult(calls[0].id, "failed", f"declined by {by}: {why}")]
-            case Say(text):
-                said = [PersonMessage(checked_text(text, "the message"))]
-                journal, reason = Journal(self.store, record.id), "a person wrote first"
-                results = [await journal.result_without_running(call, reason) for call in calls]
-            case None if record.status is Status.DONE:
-                raise SessionError(f"session {record.id} is done; give it more to do with --say")
-        record = replace(record, status=Status.RUNNING, decisions=decisions)
-        await session.save(*results, *said, record=record)
-        emit(Started(record))
-        for call, result in zip(calls, results, strict=False):
-            emit(Called(call))
-            emit(Answered(result))
+    async def open_models(self, specs: Sequence[str]) -> list[Model]:
+        """Sessions share a provider's connections. A script is read anew, since it may change."""
+        models = []
+        for spec in specs:
+            if (model := self._models.get(spec)) is None:
+                model = await asyncio.to_thread(open_model, spec)
+                if not is_script(model.name):
+                    model = self._models.setdefault(spec, model)
+            models.append(model)
+        return models
 
-    async def _run(
-        self, session: Session, wallet: Wallet, model: Model, emit: Listener
-    ) -> SessionRecord:
-        journal, agent = Journal(self.store, session.record.id), bytes.fromhex(session.record.agent)
-        tools = LedgerTools(self.client, self.wallets, wallet, agent, journal).tools()
-        await Loop(session, model, guarded(Toolset(tools), session, self.clock), emit).run()
-        return session.record
+    async def close(self) -> None:
+        while self._models:
+            await self._models.popitem()[1].close()
 
-    async def _check_wallet(self, wallet: Wallet, agent: bytes) -> None:
-        account = (await self.client.agent(agent)).agent.charter.account
-        if account != wallet.account:
-            owner = await asyncio.to_thread(self.wallets.name_of, account)
+    @asynccontextmanager
+    async def _holding(
+        self, session: Session, audience: Audience, wallet: Wallet | None, models: Sequence[Model]
+    ) -> AsyncIterator[Conversation]:
+        record, agent = session.record, bytes.fromhex(session.record.agent)
+        wallet = wallet or await asyncio.to_thread(self.wallets.load, record.wallet)
+        chartered = (await self.client.agent(agent)).agent
+        if chartered.charter.account != wallet.account:
+            owner = await asyncio.to_thread(self.wallets.name_of, chartered.charter.account)
             raise SessionError(
                 f"wallet {wallet.name} is not agent {short(agent)}'s; "
                 f"run the agent with its own wallet, {owner}"
             )
-
-
-def guarded(toolset: Toolset, session: Session, clock: Callable[[], float]) -> Toolset:
-    """A call meets these from the last to the first."""
-    journal = Journal(session.store, session.record.id)
-    toolset = RecordingToolset(toolset, journal)
-    toolset = PolicyToolset(toolset, session, clock)
-    toolset = ReplayingToolset(toolset, journal)
-    toolset = FailureBlockingToolset(toolset, session)
-    return InputCheckedToolset(toolset)
+        if not (models := models or await self.open_models(record.settings.models)):
+            raise SessionError(f"session {record.id} names no model; give it one with --model")
+        journal = Journal(self.store, record.id)
+        sender = Sender(self.client, self.wallets, wallet, agent, journal, self.batcher)
+        lineage = [each.id.hex() for each in chartered.lineage()]
+        conversation = Conversation(self, session, sender, lineage, models, audience)
+        async with AsyncExitStack() as stack:
+            await conversation.equip(stack)
+            yield conversation
 
 
 @asynccontextmanager
 async def open_runtime(
-    client: Client, wallets: Wallets, folder: Path | None = None
+    client: Client, wallets: Wallets, folder: Path | None = None, *, equip: Equip = _ledger_only
 ) -> AsyncIterator[Runtime]:
-    """A runtime that keeps its sessions in `folder`, by default `$SION_HOME/agents`."""
-    async with SessionStore.open(folder) as store:
-        yield Runtime(client, wallets, store)
+    """It keeps its sessions and its bill in `folder`, by default `$SION_HOME/agents`."""
+    async with SessionStore.open(folder) as store, Bill.open(store.folder / "bill") as bill:
+        runtime = Runtime(client, wallets, store, bill, equip)
+        try:
+            yield runtime
+        finally:
+            await runtime.close()

@@ -2,18 +2,17 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Callable
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
-from enum import StrEnum
 from pathlib import Path
-from typing import Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
-from sion.agent.messages import Call, CallResult, Message, Reply
-from sion.agent.policy import Level
+from sion.agent.messages import Call, CallResult, Message, PersonMessage, Reply, size_of
+from sion.agent.record import SessionRecord, Status
 from sion.errors import SionError
 from sion.store.files import InUse, StoreError, locked, sion_home
 from sion.store.records import Records, Tables
@@ -21,7 +20,7 @@ from sion.store.records import Records, Tables
 STORE_VERSION = 1
 SESSION_ID_BYTES = 8
 
-SESSIONS, MESSAGES, JOURNAL = "sessions", "messages", "journal"
+SESSIONS, MESSAGES, JOURNAL, QUARANTINE = _TABLES = "sessions", "messages", "journal", "quarantine"
 
 T = TypeVar("T")
 
@@ -30,54 +29,22 @@ class SessionError(SionError):
     pass
 
 
-class Status(StrEnum):
-    RUNNING = "running"
-    INTERRUPTED = "interrupted"
-    """Never stored: a session that is stored as running, and that no process holds."""
-    DONE = "done"
-    NEEDS_APPROVAL = "needs approval"
-    OUT_OF_TURNS = "out of turns"
-
-
-class Decision(Struct, frozen=True):
-    """A person's answer about one call: the one with this key, in this turn of the session."""
-
-    key: str
-    turn: int
-    approved: bool
-    by: str
-    at_seconds: float
-
-
-class SessionRecord(Struct, frozen=True, kw_only=True):
-    """All of a session but its messages and journal. Ids are hex."""
-
-    id: str
-    chain: str
-    agent: str
-    wallet: str
-    model: str | None
-    level: Level
-    turns_max: int
-    system: str
-    task: str
-    started_seconds: float
-    status: Status = Status.RUNNING
-    decisions: tuple[Decision, ...] = ()
+def agents_folder() -> Path:
+    return sion_home() / "agents"
 
 
 class SessionStore:
     """Every key starts with its session's id. A process opens a folder once."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._records = Records(folder / "sessions", STORE_VERSION, (SESSIONS, MESSAGES, JOURNAL))
+        self.folder = folder
+        self._records = Records(folder / "sessions", STORE_VERSION, _TABLES)
 
     @classmethod
     @asynccontextmanager
     async def open(cls, folder: Path | None = None) -> AsyncIterator[Self]:
         """By default in `$SION_HOME/agents`."""
-        store = await asyncio.to_thread(cls, folder or sion_home() / "agents")
+        store = await asyncio.to_thread(cls, folder or agents_folder())
         try:
             yield store
         finally:
@@ -88,15 +55,18 @@ class SessionStore:
             found = tables.scan(table, prefix.encode())
             return [msgspec.json.decode(value, type=kind) for _, value in found]
 
+        return await self.view(read)
+
+    async def view(self, reader: Callable[[Tables], T]) -> T:
         try:
-            return await asyncio.to_thread(self._records.read, read)
+            return await asyncio.to_thread(self._records.read, reader)
         except msgspec.DecodeError as error:
             raise StoreError(
-                f"a record in {self._folder} is damaged ({error}); restore a backup"
+                f"a record in {self.folder} is damaged ({error}); restore a backup"
             ) from None
 
-    async def write(self, writer: Callable[[Tables], None]) -> None:
-        await asyncio.to_thread(self._records.write, writer)
+    async def write(self, writer: Callable[[Tables], T]) -> T:
+        return await asyncio.to_thread(self._records.write, writer)
 
     async def sessions(self) -> list[SessionRecord]:
         """Newest first."""
@@ -117,12 +87,16 @@ class SessionStore:
             raise SessionError(f"{len(found)} sessions start with {prefix}; give more digits")
         return found[0]
 
+    async def read(self, text: str) -> "Session":
+        """A session as it stands, only to look at."""
+        record = await asyncio.to_thread(self._as_it_stands, await self.find(text))
+        return await self._load(record)
+
     @asynccontextmanager
-    async def create(self, record: SessionRecord, first: Message) -> AsyncIterator["Session"]:
+    async def new(self, record: SessionRecord) -> AsyncIterator["Session"]:
+        """A session that is stored with its first message."""
         async with self._holding(record.id):
-            session = Session(self, record, [])
-            await session.save(first, record=record)
-            yield session
+            yield Session(self, record, [])
 
     @asynccontextmanager
     async def take(self, text: str) -> AsyncIterator["Session"]:
@@ -130,9 +104,11 @@ class SessionStore:
         identifier = (await self.find(text)).id
         async with self._holding(identifier):
             # Read again, since its last holder may have changed it until now.
-            record = await self.find(identifier)
-            messages = await self.scan(MESSAGES, identifier, cast("type[Message]", Message))
-            yield Session(self, record, messages)
+            yield await self._load(await self.find(identifier))
+
+    async def _load(self, record: SessionRecord) -> "Session":
+        messages = await self.scan(MESSAGES, record.id, cast("type[Message]", Message))
+        return await asyncio.to_thread(Session, self, record, messages)
 
     @asynccontextmanager
     async def _holding(self, identifier: str) -> AsyncIterator[None]:
@@ -144,7 +120,7 @@ class SessionStore:
             yield
 
     def _lock(self, identifier: str) -> AbstractContextManager[None]:
-        return locked(self._folder / "locks" / identifier, wait=False)
+        return locked(self.folder / "locks" / identifier, wait=False)
 
     def _as_it_stands(self, record: SessionRecord) -> SessionRecord:
         if record.status is not Status.RUNNING:
@@ -157,48 +133,89 @@ class SessionStore:
 
 
 class Session:
-    """A session that this run holds. What it shows is already on disk."""
+    """A session's whole transcript, and what a turn needs of it without reading it through."""
 
     def __init__(self, store: SessionStore, record: SessionRecord, stored: list[Message]) -> None:
         self.store = store
         self.record = record
         self.messages: list[Message] = []
+        self.size = 0
+        """Of all the messages, in bytes."""
         self.turn = 0
         """How many replies the model has given."""
         self.unanswered: list[Call] = []
         """The calls of the latest reply that have no result yet."""
-        self._calls: list[str] = []
+        self.failures: Counter[str] = Counter()
+        """By a call's text, since a person last wrote."""
+        self._stored_record = record if stored else None
+        self._calls: dict[str, Call] = {}
         self._results_start = 0
+        self._saving = asyncio.Lock()
         for message in stored:
             self._place(message)
 
-    async def save(self, *messages: Message, record: SessionRecord | None = None) -> None:
-        """Appends messages and replaces the record, in one durable write."""
-        identifier, start = self.record.id, len(self.messages)
+    @property
+    def allowances(self) -> Iterator[str]:
+        yield from self.record.settings.allowances
+        yield from (each.always for each in self.record.decisions if each.always)
 
-        def write(tables: Tables) -> None:
-            for number, message in enumerate(messages, start):
-                key = f"{identifier}{number:08x}"
-                tables.put(MESSAGES, key.encode(), msgspec.json.encode(message))
-            if record:
-                tables.put(SESSIONS, identifier.encode(), msgspec.json.encode(record))
+    @property
+    def last_said(self) -> str:
+        replies = (each for each in reversed(self.messages) if isinstance(each, Reply))
+        return next((reply.text for reply in replies if reply.text.strip()), "")
 
-        await self.store.write(write)
-        self.record = record or self.record
-        for message in messages:
-            self._place(message)
+    def answered(self, end: int | None = None) -> Iterator[tuple[Call, CallResult]]:
+        """Each call that has a result before the position `end`, oldest first."""
+        calls: dict[str, Call] = {}
+        for message in self.messages[:end]:
+            if isinstance(message, Reply):
+                calls = {call.id: call for call in message.calls}
+            elif isinstance(message, CallResult):
+                yield calls[message.call_id].direct, message
+
+    async def save(self, *messages: Message, **changes: Any) -> None:
+        """Appends messages and changes fields of the record, in one durable write."""
+        # A cancelled run must not leave on disk what this object does not show.
+        await asyncio.shield(self._save(messages, changes))
+
+    async def settled(self) -> None:
+        """Waits for a write that a cancelled run began."""
+        async with self._saving:
+            pass
+
+    async def _save(self, messages: tuple[Message, ...], changes: dict[str, Any]) -> None:
+        async with self._saving:
+            record, start = replace(self.record, **changes), len(self.messages)
+
+            def write(tables: Tables) -> None:
+                for number, message in enumerate(messages, start):
+                    key = f"{record.id}{number:08x}"
+                    tables.put(MESSAGES, key.encode(), msgspec.json.encode(message))
+                if record != self._stored_record:
+                    tables.put(SESSIONS, record.id.encode(), msgspec.json.encode(record))
+
+            await self.store.write(write)
+            self.record = self._stored_record = record
+            for message in messages:
+                self._place(message)
 
     def _place(self, message: Message) -> None:
         """Results keep the order of their calls, though an approved call's is stored last."""
+        self.size += size_of(message)
         if isinstance(message, CallResult):
             self.unanswered = [call for call in self.unanswered if call.id != message.call_id]
-            earlier = set(self._calls[: self._calls.index(message.call_id)])
+            order = list(self._calls)
+            earlier = set(order[: order.index(message.call_id)])
             answered = earlier - {call.id for call in self.unanswered}
             self.messages.insert(self._results_start + len(answered), message)
+            if message.status == "failed":
+                self.failures[self._calls[message.call_id].text] += 1
             return
         self.messages.append(message)
-        if isinstance(message, Reply):
+        if isinstance(message, PersonMessage):
+            self.failures.clear()
+        elif isinstance(message, Reply):
             self.turn += 1
-            self.unanswered = list(message.calls)
-            self._calls = [call.id for call in message.calls]
+            self.unanswered = [call.direct for call in message.calls]
+            self._calls = {call.id: call for call in self.unanswered}
             self._results_start = len(self.messages)

@@ -26,6 +26,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: json.dumps(found[0])[1:-1], text)
 
 
+def clipped(text: str, length_max: int) -> str:
+    """The start of a text, on one line."""
+    return " ".join(text[:length_max].split()) + "…" * (len(text) > length_max)
+
+
 def read_text(path: Path, what: str) -> str:
     """A file as editors save it: UTF-8, or UTF-16 or -32 with a mark, and any line ending."""
     try:

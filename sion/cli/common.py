@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import getpass
 import os
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -120,6 +121,14 @@ def connected(
         uvloop.run(with_connection())
 
     return run
+
+
+def person() -> str:
+    """Whoever runs the command, as decisions name them."""
+    try:
+        return f"cli:{getpass.getuser()}"
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"cli:{os.getuid()}"
 
 
 def exit_unless_ok(*results: Result) -> None:

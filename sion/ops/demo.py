@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sion.agent import Level, ScriptedModel, open_runtime, transcript_line
+from sion.agent import Level, ScriptedModel, Settings, open_runtime, transcript_line
 from sion.client import (
     USD,
     Caveats,
@@ -90,9 +90,9 @@ class _Demo:
                 wallet,
                 agent,
                 _TASK,
-                ScriptedModel(_SCRIPT),
+                Settings(level=Level.L6),
                 lambda event: self.tell.line(transcript_line(event)),
-                level=Level.L6,
+                models=[ScriptedModel(_SCRIPT)],
             )
         events = (await self.client.events(account=wallet.account)).events
         paid = [event for event in events if event.kind == "agent.paid"]

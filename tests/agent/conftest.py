@@ -1,5 +1,6 @@
 import pytest
 
+from sion.agent.billing.bill import Bill
 from sion.agent.sessions import SessionStore
 from tests.agent.rigs import Helper, Rig, register_helper
 
@@ -11,8 +12,9 @@ async def store():
 
 
 @pytest.fixture
-def rig(store):
-    return Rig(store)
+async def rig(store):
+    async with Bill.open() as bill:
+        yield Rig(store, bill)
 
 
 @pytest.fixture

@@ -1,58 +1,102 @@
 """Two ways to run the real loop: over made-up tools, and as an agent on a real node."""
 
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 
-from sion.agent import Level, ScriptedModel, SessionRecord, open_runtime, transcript_line
-from sion.agent.loop import Loop
-from sion.agent.messages import CallResult, PersonMessage
+from sion.agent import (
+    Audience,
+    Conversation,
+    Level,
+    Runtime,
+    Say,
+    ScriptedModel,
+    SessionRecord,
+    Settings,
+    transcript_line,
+)
+from sion.agent.messages import CallResult
 from sion.agent.policy import Effect
-from sion.agent.runtime import guarded
-from sion.agent.tools import Tool, Toolset
+from sion.agent.record import Marks
+from sion.agent.tools import Tool
 from sion.client import USD, Caveats, Client, Register, Wallet, Wallets, agent_id
+from sion.profiles.equipping import open_equipped_runtime
 
 SESSION = "5e55" * 4
 
 
 def session_record(identifier=SESSION, **changes):
-    fields = {"chain": "c" * 64, "agent": "a" * 64, "wallet": "helper", "model": None}
-    fields |= {"level": Level.L6, "turns_max": 32, "system": "", "task": "Work."}
+    fields = {"chain": "c" * 64, "agent": "a" * 64, "wallet": "helper", "settings": Settings()}
     return SessionRecord(id=identifier, **fields | {"started_seconds": 0.0} | changes)
 
 
+def call(tool, **input):
+    return {"call": tool, "input": input}
+
+
 def pay(amount="2", to="bob", purpose="hosting"):
-    return {"call": "ledger_pay", "input": {"to": to, "amount": amount, "purpose": purpose}}
+    return call("ledger_pay", to=to, amount=amount, purpose=purpose)
+
+
+class Replies:
+    """A model that gives or raises these, and keeps the prompts that it was given."""
+
+    name = "made-up:model"
+    spec = None
+
+    def __init__(self, *replies):
+        self.replies, self.prompts = list(replies), []
+
+    async def reply(self, prompt, on_text=None):
+        self.prompts.append(prompt)
+        reply = self.replies.pop(0)
+        if isinstance(reply, Exception):
+            raise reply
+        return await reply(prompt) if callable(reply) else reply
 
 
 class Rig:
-    """Each effect has a tool of its name, which notes its calls in `ran`."""
+    """Each effect has a tool of its name, which notes its calls in `ran`. There is no node."""
 
-    def __init__(self, store):
+    def __init__(self, store, bill):
         self.store = store
         self.tools = {}
         self.ran = []
         self.lines = []
+        self.now = 1000.0
+        self.verify = None
+        self.runtime = Runtime(None, None, store, bill, self._equip, lambda: self.now)
         for effect in Effect:
             self.add(effect.value, effect)
 
-    def add(self, name, effect, action=None, schema=None):
+    def add(self, name, effect, action=None, schema=None, **traits):
         async def run(call):
             self.ran.append(call.text)
-            return await action(call) if action else "fine"
+            return await action(call) if callable(action) else action or "fine"
 
-        self.tools[name] = Tool(name, "", schema or {}, effect, run)
+        self.tools[name] = Tool(name, "", schema or {}, effect, run, **traits)
 
-    async def start(self, model, **changes):
-        async with self.store.create(session_record(**changes), PersonMessage("Work.")) as session:
-            return await self._run(session, model)
+    async def start(self, model, marks=None, **settings):
+        settings = Settings(**{"level": Level.L6, "may_ask": False} | settings)
+        record = session_record(settings=settings, marks=marks or Marks())
+        async with self.store.new(record) as session:
+            return await self._run(session, model, Say("Work."))
 
-    async def resume(self, model):
+    async def resume(self, model=None, answer=None):
         async with self.store.take(SESSION) as session:
-            return await self._run(session, model)
+            return await self._run(session, model or self.model, answer)
 
-    async def _run(self, session, model):
-        model = ScriptedModel(model) if isinstance(model, list) else model
-        toolset = guarded(Toolset(self.tools.values()), session, lambda: 0)
-        await Loop(session, model, toolset, lambda e: self.lines.append(transcript_line(e))).run()
+    async def _equip(self, conversation, equipment, stack):
+        own = [tool for tool in equipment.tools if not tool.name.startswith("ledger_")]
+        equipment.tools[:] = [*own, *self.tools.values()]
+        equipment.verify = self.verify
+
+    async def _run(self, session, model, answer):
+        self.model = ScriptedModel(model) if isinstance(model, list) else model
+        audience = Audience(lambda event: self.lines.append(transcript_line(event)))
+        self.conversation = Conversation(self.runtime, session, None, ["a"], [self.model], audience)
+        async with AsyncExitStack() as stack:
+            await self.conversation.equip(stack)
+            await self.conversation.run(answer)
         return session
 
 
@@ -92,12 +136,17 @@ class Helper:
     def answers(self):
         return [line.strip() for line in self.lines if line.startswith(("  ←", "  ✗"))]
 
-    async def run(self, script, level=Level.L6):
-        async with open_runtime(self.client, self.wallets) as runtime:
-            model = ScriptedModel(script)
+    async def run(self, script, level=Level.L6, **settings):
+        models = [ScriptedModel(script) if isinstance(script, list) else script] if script else []
+        async with open_equipped_runtime(self.client, self.wallets) as runtime:
+            settings = Settings(level=level, **settings)
             return await runtime.start(
-                self.wallet, self.agent, "Work.", model, self.listen, level=level
+                self.wallet, self.agent, "Work.", settings, self.listen, models=models
             )
+
+    async def resume(self, session, answer=None):
+        async with open_equipped_runtime(self.client, self.wallets) as runtime:
+            return await runtime.resume(session, self.listen, answer)
 
     async def remaining_usd(self):
         return (await self.client.agent(self.agent)).agent.allotment.remaining / USD

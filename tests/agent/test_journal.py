@@ -5,7 +5,7 @@ from sion.agent.journal import REPLAYED, Journal, call_key, settle
 from sion.agent.messages import Call
 from sion.agent.policy import Effect
 from sion.agent.sessions import SessionError
-from sion.agent.tools import CallFailed
+from sion.agent.tools import CallFailed, Output
 from tests.agent.rigs import SESSION, results
 
 SCRIPT = [{"calls": [{"call": "write"}, {"call": "send"}]}, {"call": "send"}, {"say": "Over."}]
@@ -56,7 +56,7 @@ async def test_a_call_that_certainly_failed_runs_again(rig):
 
 
 async def test_nobody_is_asked_about_a_call_that_is_done(rig):
-    await Journal(rig.store, SESSION).finish(Call("c", "spend", {}), "spent")
+    await Journal(rig.store, SESSION).finish(Call("c", "spend", {}), Output("spent"))
     session = await rig.start([{"call": "spend"}], level=Level.L5)
     assert (session.record.status, rig.ran) == (Status.DONE, [])
 
@@ -98,5 +98,5 @@ async def test_settling_needs_one_call_in_doubt(rig, crashed):
 async def test_results_for_calls_that_are_not_tried_again(rig, crashed):
     journal = Journal(rig.store, SESSION)
     calls = [Call("c", tool, {}) for tool in ("write", "send", "spend")]
-    found = [await journal.result_without_running(call, "too late") for call in calls]
-    assert [result.status for result in found] == ["ok", "unknown", "not run"]
+    found = [await journal.without_running(call, "too late") for call in calls]
+    assert [status for status, _ in found] == ["ok", "unknown", "not run"]

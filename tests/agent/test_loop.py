@@ -6,20 +6,7 @@ from sion.agent import Level, Status
 from sion.agent.messages import Call, Reply
 from sion.agent.policy import Effect
 from sion.agent.tools import CallFailed, object_schema
-from tests.agent.rigs import SESSION, results
-
-
-class Replies:
-    """A model that gives these replies, and keeps the prompts that it was given."""
-
-    spec = None
-
-    def __init__(self, *replies):
-        self.replies, self.prompts = list(replies), []
-
-    async def reply(self, prompt):
-        self.prompts.append(prompt)
-        return self.replies.pop(0)
+from tests.agent.rigs import SESSION, Replies, results
 
 
 async def fail(_):
@@ -36,6 +23,7 @@ async def test_transcript(rig):
         [{"call": "write", "input": {"b": 1, "a": "é"}}, {"call": "broken"}, {"say": "Over."}]
     )
     assert rig.lines == [
+        f"session {SESSION} for agent aaaaaaaa",
         '  → write {"a":"é","b":1}',
         "  ← fine",
         "  → broken {}",

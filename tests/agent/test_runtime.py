@@ -1,9 +1,10 @@
 import itertools
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
-from sion.agent import Approve, Decline, Level, Runtime, Say, ScriptedModel, Status
+from sion.agent import Approve, Decline, Level, Runtime, Say, ScriptedModel, Settings, Status
 from sion.agent.events import Called
 from sion.agent.sessions import SessionError
 from sion.client import Client
@@ -17,26 +18,33 @@ SESSION = "01" * 8
 class Runs:
     """One session at L5, with a clock that the test moves."""
 
-    def __init__(self, helper, store):
+    def __init__(self, helper, rig):
         self.helper, self.now = helper, 1000.0
         self.runtime = Runtime(
-            helper.client, helper.wallets, store, lambda: self.now, lambda size: b"\1" * size
+            *(helper.client, helper.wallets, rig.store, rig.runtime.bill),
+            clock=lambda: self.now,
+            random_bytes=lambda size: b"\1" * size,
         )
 
     async def start(self, script, **options):
         helper, self.model = self.helper, ScriptedModel(script)
         return await self.runtime.start(
-            helper.wallet, helper.agent, "Work.", self.model, helper.listen, **options
+            helper.wallet,
+            helper.agent,
+            "Work.",
+            Settings(**options),
+            helper.listen,
+            models=[self.model],
         )
 
     async def resume(self, answer=None, listen=None):
         listen = listen or self.helper.listen
-        return await self.runtime.resume(SESSION, listen, answer, model=self.model)
+        return await self.runtime.resume(SESSION, listen, answer, models=[self.model])
 
 
 @pytest.fixture
-def runs(helper, store):
-    return Runs(helper, store)
+def runs(helper, rig):
+    return Runs(helper, rig)
 
 
 async def test_an_approval_covers_one_call(runs, helper):
@@ -122,22 +130,22 @@ async def test_a_session_keeps_to_its_chain(runs, helper, tmp_path):
     async with serve_devnet(tmp_path / "other") as other, Client(other.url) as elsewhere:
         with pytest.raises(SessionError, match="belongs to chain"):
             await replace(runs.runtime, client=elsewhere).resume(
-                SESSION, helper.listen, Approve("cli:ann"), model=runs.model
+                SESSION, helper.listen, Approve("cli:ann"), models=[runs.model]
             )
     assert (await runs.runtime.store.find(SESSION)).decisions == ()
 
 
 async def test_a_model_from_a_program_cannot_be_reopened(runs, helper):
     await runs.start([pay()])
-    with pytest.raises(SessionError, match="only that program"):
+    with pytest.raises(SessionError, match="give it one with --model"):
         await runs.runtime.resume(SESSION, helper.listen, Approve("cli:ann"))
 
 
 async def test_a_bad_start_leaves_no_session(runs, helper):
-    start, model = runs.runtime.start, ScriptedModel([])
+    start, settings = partial(runs.runtime.start, models=[ScriptedModel([])]), Settings()
     with pytest.raises(SessionError, match="run the agent with its own wallet, helper"):
-        await start(helper.wallets.load("alice"), helper.agent, "Work.", model, helper.listen)
+        await start(helper.wallets.load("alice"), helper.agent, "Work.", settings, helper.listen)
     for task, cause in ((" \n", "empty"), ("\udcff", "Unicode"), ("x" * 2**21, "shorten")):
         with pytest.raises(SionError, match=cause):
-            await start(helper.wallet, helper.agent, task, model, helper.listen)
+            await start(helper.wallet, helper.agent, task, settings, helper.listen)
     assert await runs.runtime.store.sessions() == []

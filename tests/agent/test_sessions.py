@@ -1,3 +1,5 @@
+from contextlib import asynccontextmanager
+
 import pytest
 
 from sion.agent import Status
@@ -10,10 +12,17 @@ from tests.agent.rigs import SESSION, session_record
 TASK = PersonMessage("Work.")
 
 
+@asynccontextmanager
+async def created(store, record):
+    async with store.new(record) as session:
+        await session.save(TASK)
+        yield session
+
+
 async def test_results_keep_call_order_however_they_were_stored(store):
     reply = Reply(calls=tuple(Call(name, "read", {"big": 10**30}) for name in "abcd"))
     a, b, c, d = (CallResult(name, "ok", name) for name in "abcd")
-    async with store.create(session_record(), TASK) as session:
+    async with created(store, session_record()) as session:
         await session.save(reply, a, c, d)
         assert session.unanswered == [reply.calls[1]]
         await session.save(b, *[TASK] * 300, Reply("Over."))
@@ -24,7 +33,7 @@ async def test_results_keep_call_order_however_they_were_stored(store):
 
 
 async def test_one_holder_at_a_time(store):
-    async with store.create(session_record(), TASK):
+    async with created(store, session_record()):
         with pytest.raises(InUse, match=f"session {SESSION} is running"):
             async with store.take(SESSION):
                 pass
@@ -35,7 +44,7 @@ async def test_one_holder_at_a_time(store):
 async def test_finding_and_listing(store):
     for started, identifier in enumerate(("ab1", "ff0", "ab2")):
         record = session_record(identifier.ljust(16, "0"), started_seconds=started)
-        async with store.create(record, TASK):
+        async with created(store, record):
             pass
     assert [each.id[:3] for each in await store.sessions()] == ["ab2", "ff0", "ab1"]
     assert (await store.find(" AB2 ")).started_seconds == 2
@@ -47,7 +56,7 @@ async def test_finding_and_listing(store):
 
 
 async def test_files_are_private(store, sion_home):
-    async with store.create(session_record(), TASK):
+    async with created(store, session_record()):
         assert {path.stat().st_mode & 0o077 for path in sion_home.rglob("*")} == {0}
 
 

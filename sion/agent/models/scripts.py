@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -34,9 +35,9 @@ class Step:
     say: str = ""
     pace_ms: int = 0
 
-    def applies(self, seen: str) -> bool:
-        wanted = self.when is None or self.when in seen
-        return wanted and (self.unless is None or self.unless not in seen)
+    def applies(self, seen: Callable[[], str]) -> bool:
+        wanted = self.when is None or self.when in seen()
+        return wanted and (self.unless is None or self.unless not in seen())
 
 
 class _Object(dict[str, Any]):

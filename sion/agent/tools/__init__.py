@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
@@ -20,6 +21,12 @@ class Output(Struct, frozen=True, omit_defaults=True):
     """Where it came from, if a stranger may have written any of it. It taints the session."""
     confidential: str | None = None
     """Where it came from, if it must not leave without a person's word."""
+    quarantined: tuple[str, ...] = ()
+    """Strings of it that came out of quarantine, case-folded."""
+
+
+def as_output(result: str | Output) -> Output:
+    return Output(result) if isinstance(result, str) else result
 
 
 class CallError(Exception):
@@ -64,6 +71,10 @@ class Tool:
     prepare: Callable[[Sequence[Call]], Awaitable[None]] | None = None
     """Gets all of a turn's calls of this tool at once. They then run side by side."""
 
+    @property
+    def is_journaled(self) -> bool:
+        return self.journaled and self.effect is not Effect.READ
+
 
 def object_schema(
     optional: Mapping[str, Mapping[str, Any]] | None = None, /, **required: Mapping[str, Any]
@@ -87,16 +98,34 @@ def failing_as(prefix: str) -> Iterator[None]:
 
 
 class Toolset:
+    """A call is admitted first, and then run. Calls that run side by side are all admitted before
+    any of them starts."""
+
     def __init__(self, tools: Iterable[Tool]) -> None:
         self.tools = {tool.name: tool for tool in tools}
 
-    async def call(self, call: Call) -> str:
-        return await self.tools[call.tool].run(call)  # type: ignore[return-value]
+    @cached_property
+    def listed(self) -> tuple[Tool, ...]:
+        """In one order, since a provider's cache holds them."""
+        return tuple(tool for _, tool in sorted(self.tools.items()) if tool.listed)
+
+    async def admit(self, call: Call) -> Output | None:
+        """None if the call is to run, or else what stands for its running."""
+        return None
+
+    async def run(self, call: Call) -> Output:
+        return as_output(await self.tools[call.tool].run(call))
 
 
 class WrappedToolset(Toolset):
     """The same tools as `inner`, with a subclass's rule around each call."""
 
     def __init__(self, inner: Toolset) -> None:
-        super().__init__(inner.tools.values())
+        self.tools = inner.tools
         self.inner = inner
+
+    async def admit(self, call: Call) -> Output | None:
+        return await self.inner.admit(call)
+
+    async def run(self, call: Call) -> Output:
+        return await self.inner.run(call)

@@ -41,7 +41,7 @@ async def test_pace_is_for_each_word():
         waits.append(seconds)
 
     await says(ScriptedModel([{"say": "one two three", "pace_ms": 500}], sleep=sleep), 1)
-    assert waits == [1.5]
+    assert waits == [0.5] * 3
 
 
 def test_a_spec_opens_the_same_file_from_any_folder(tmp_path, monkeypatch):

@@ -1,0 +1,126 @@
+"""What is kept of a session besides its messages and its journal."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sion.agent.messages import Call
+from sion.agent.settings import Settings
+from sion.agent.tools import Output
+
+TAINT_SECONDS = 24 * 3600
+REQUEST_DIGITS = 8
+_SOURCE_LENGTH_MAX = 200
+
+
+class Status(StrEnum):
+    RUNNING = "running"
+    INTERRUPTED = "interrupted"
+    """Never stored: a session that is stored as running, and that no process holds."""
+    DONE = "done"
+    NEEDS_APPROVAL = "needs approval"
+    ASKS = "asks a question"
+    OUT_OF_TURNS = "out of turns"
+    OUT_OF_BUDGET = "out of budget"
+    STUCK = "stuck"
+    UNVERIFIED = "unverified"
+    CANNOT_COMPLETE = "cannot complete"
+    STOPPED = "stopped"
+    MODEL_FAILURE = "model failure"
+
+    @property
+    def waits(self) -> bool:
+        return self in (Status.NEEDS_APPROVAL, Status.ASKS)
+
+
+class Decision(Struct, frozen=True):
+    """A person's answer about one call: the one with this key, in this turn of the session."""
+
+    key: str
+    turn: int
+    call: str
+    """The start of its text."""
+    approved: bool
+    by: str
+    at_seconds: float
+    always: str | None = None
+    """A rule for the calls that need not be asked about again in this session."""
+
+
+class Waiting(Struct, frozen=True):
+    """The call that a session waits with, for approval or for the answer to its question."""
+
+    key: str
+    call: Call
+    why: str
+    rule: str | None = None
+    """The narrowest allowance that would let this call run, if any can."""
+
+    @property
+    def request(self) -> str:
+        return self.key[:REQUEST_DIGITS]
+
+
+class Marks(Struct, frozen=True, omit_defaults=True):
+    """What a session has read that keeps it from sending or spending unasked."""
+
+    outside: str | None = None
+    outside_at_seconds: float = 0
+    confidential: str | None = None
+    quarantined: tuple[str, ...] = ()
+    """The strings that came out of quarantine, case-folded."""
+
+    def taint(self, now_seconds: float) -> str | None:
+        return self.outside if now_seconds - self.outside_at_seconds < TAINT_SECONDS else None
+
+    def after(self, output: Output, now_seconds: float) -> "Marks":
+        marks = self
+        if output.outside is not None:
+            source = output.outside[:_SOURCE_LENGTH_MAX] or "a tool"
+            marks = replace(marks, outside=source, outside_at_seconds=now_seconds)
+        if output.confidential is not None:
+            marks = replace(
+                marks, confidential=output.confidential[:_SOURCE_LENGTH_MAX] or "a tool"
+            )
+        if output.quarantined:
+            marks = replace(
+                marks, quarantined=tuple(sorted({*marks.quarantined, *output.quarantined}))
+            )
+        return marks
+
+
+class Compaction(Struct, frozen=True, omit_defaults=True):
+    """How the model's view differs from the transcript. Positions count the session's messages."""
+
+    kept_from: int = 1
+    """Those between the task and this one are replaced by the summary."""
+    whole_from: int = 1
+    """Long results before this one are stubs."""
+    summary: str = ""
+    story: str = ""
+    """The part of the summary that cannot be made again from the transcript."""
+
+
+class SessionRecord(Struct, frozen=True, kw_only=True):
+    """Ids are hex."""
+
+    id: str
+    chain: str
+    agent: str
+    wallet: str
+    settings: Settings
+    system: str = ""
+    task: str = ""
+    started_seconds: float
+    profile: str | None = None
+    parent: str | None = None
+    """The session that spawned this one's agent."""
+    depth: int = 0
+    status: Status = Status.RUNNING
+    why: str = ""
+    """What led to an ending that is neither done nor a wait."""
+    waiting: Waiting | None = None
+    decisions: tuple[Decision, ...] = ()
+    marks: Marks = Marks()
+    compaction: Compaction = Compaction()

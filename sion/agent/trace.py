@@ -1,0 +1,45 @@
+"""A session as training and review tools read it: chat messages, an outcome and a digest."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sion.agent.messages import CallResult, Note, PersonMessage, Reply, compact_json
+from sion.agent.sessions import Session
+from sion.crypto.hashing import Domain
+
+_TRAJECTORY = Domain("agent trajectory")
+
+
+def trace(session: Session) -> dict[str, Any]:
+    """The whole transcript, whatever was compacted. The digest covers it and the outcome."""
+    record = session.record
+    covered = {"messages": list(_chat(session)), "outcome": record.status.value}
+    digest = _TRAJECTORY.digest(compact_json(covered).encode()).hex()
+    return {"session": record.id, "agent": record.agent, **covered, "digest": digest}
+
+
+def _chat(session: Session) -> Iterator[dict[str, Any]]:
+    yield {"role": "system", "content": session.record.system}
+    for message in session.messages:
+        match message:
+            case PersonMessage(text):
+                yield {"role": "user", "content": text}
+            case Note(text):
+                yield {"role": "user", "name": "runtime", "content": text}
+            case CallResult(call_id, _, text):
+                yield {"role": "tool", "tool_call_id": call_id, "content": text}
+            case Reply(text, ()):
+                yield {"role": "assistant", "content": text}
+            case Reply(text, calls):
+                asked = [
+                    {
+                        "id": call.id,
+                        "type": "function",
+                        "function": {
+                            "name": call.tool,
+                            "arguments": call.unreadable or compact_json(call.input),
+                        },
+                    }
+                    for call in calls
+                ]
+                yield {"role": "assistant", "content": text or None, "tool_calls": asked}

@@ -1,0 +1,212 @@
+"""The flags that decide how an agent runs, for `agent run`, `agent continue` and profiles."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from sion.addresses import parse_host_port
+from sion.agent.billing.bill import Bill
+from sion.agent.billing.budgets import Period, format_budget, parse_budgets
+from sion.agent.billing.prices import Prices
+from sion.agent.models import ANSWER_TOKENS_DEFAULT
+from sion.agent.models.scripted import with_absolute_path
+from sion.agent.policy import LEVEL_DEFAULT, Level
+from sion.agent.rules import Rule
+from sion.agent.settings import SANDBOX_SECONDS_DEFAULT, TURNS_MAX_DEFAULT, Settings
+from sion.agent.text import checked_text, read_text
+from sion.cli.base import F
+from sion.cli.common import Connected
+from sion.client.names import find_adjudicator, items_of
+from sion.client.units import parse_duration_ms
+
+TURNS_MAX = 100_000
+TOKENS_MAX = 1_000_000_000
+SANDBOX_SECONDS_MAX = 86_400
+
+Flags = Mapping[str, Any]
+
+_TOKENS = click.IntRange(1, TOKENS_MAX)
+
+
+def _one(flag: str, name: str, metavar: str, text: str, kind: Any = str) -> Callable[[F], F]:
+    return click.option(flag, name, metavar=metavar, help=text, type=kind)
+
+
+def _many(flag: str, name: str, metavar: str, text: str) -> Callable[[F], F]:
+    return click.option(flag, name, metavar=metavar, help=text, multiple=True)
+
+
+def _switch(flag: str, name: str, text: str, value: bool = True) -> Callable[[F], F]:
+    return click.option(flag, name, is_flag=True, flag_value=value, default=None, help=text)
+
+
+# Each name is a field of Settings, but for `model_budgets` and `system`.
+_MODEL_OPTIONS = (
+    _many("--model", "models", "PROVIDER:MODEL", "Repeat it for models to fall back on."),
+    _many(
+        *("--model-budget", "model_budgets", "USD/PERIOD"),
+        "Cap the model bill of a run, day or month. The last two stay with the agent.",
+    ),
+    _many("--model-price", "model_prices", "[MODEL=]IN,OUT", "USD for a million tokens."),
+    _one(
+        *("--max-turns", "turns_max", "N"),
+        f"The most replies of the model in one run.  [default: {TURNS_MAX_DEFAULT}]",
+        click.IntRange(1, TURNS_MAX),
+    ),
+    _one(
+        *("--max-tokens", "answer_tokens_max", "N"),
+        f"The most tokens in one reply.  [default: {ANSWER_TOKENS_DEFAULT}]",
+        _TOKENS,
+    ),
+    _one("--budget-tokens", "budget_tokens", "N", "For one run, subagents included.", _TOKENS),
+    _one("--compact-at", "compact_at_tokens", "TOKENS", "Sum up what is older past this.", _TOKENS),
+)
+_OTHER_OPTIONS = (
+    _one("--system", "system", "FILE", "Instructions for the system prompt.", Path),
+    _one(
+        *("--autonomy", "level", "L0..L6"),
+        "L0 calls no tools, L1 to L4 never pay, L5 asks before it pays, and L6 does not ask.  "
+        f"[default: {LEVEL_DEFAULT}]",
+        click.Choice(Level, case_sensitive=False),
+    ),
+    _many("--always", "allowances", "RULE", "Run such calls unasked, as in 'shell(git log:*)'."),
+    _many("--always-ask", "always_ask", "RULE", "Ask before such calls at every level."),
+    _switch("--no-ask", "may_ask", "Give the model no way to ask a question.", value=False),
+    _switch("--quarantine", "quarantine", "Let only a model without tools read outside content."),
+    _many("--quarantine-model", "quarantine_models", "MODEL", "That model. Else the run's own."),
+    _switch("--confidential", "confidential", "Ask before anything is sent out or spent."),
+    _many("--confidential-file", "confidential_files", "PATTERN", "The same, once one is read."),
+    _many("--confidential-tool", "confidential_tools", "TOOL", "The same, once it is called."),
+    _one("--workspace", "workspace", "DIR", "A folder whose files it may read and write."),
+    _many("--outside", "outside", "PATTERN", "Files in the workspace that strangers wrote."),
+    _one("--verify", "verify", "COMMAND", "Must pass in the sandbox before the run is done."),
+    _switch("--shell", "shell", "Let it run commands on the workspace, in a sandbox."),
+    _one("--sandbox-image", "sandbox_image", "NAME@DIGEST", "Docker's, in place of bubblewrap."),
+    _one(
+        *("--sandbox-network", "sandbox_network", "none|declared|host"),
+        "No network, the hosts of --sandbox-host, or all that this machine has.  [default: none]",
+        click.Choice(("none", "declared", "host"), case_sensitive=False),
+    ),
+    _many("--sandbox-host", "sandbox_hosts", "HOST[:PORT]", "Such as '*.example.org'."),
+    _one(
+        *("--sandbox-timeout", "sandbox_seconds", "TIME"),
+        f"For one command.  [default: {SANDBOX_SECONDS_DEFAULT}s]",
+    ),
+    _many("--secret", "secrets", "NAME", "A stored secret for its commands' environment."),
+    _switch("--web", "web", "Let it read and search the web."),
+    _many("--allow-private", "allow_private", "HOST:PORT", "A private address that it may reach."),
+    _switch("--storage", "storage", "Let it pay for storing workspace files."),
+    _many("--mcp", "mcp", "NAME", "The tools of a server from `sion agent mcp add`."),
+    _switch("--delegate", "delegate", "Let it spawn subagents, hire, and be hired."),
+    _many("--subagent-model", "subagent_models", "MODEL", "Else the run's own."),
+    _many("--review-model", "review_models", "MODEL", "Judges subagents' and workers' results."),
+    _one("--adjudicator", "adjudicator", "ATOM", "For the tasks that it posts."),
+)
+
+
+def model_options(command: F) -> F:
+    for option in reversed(_MODEL_OPTIONS):
+        command = option(command)
+    return command
+
+
+def run_options(command: F) -> F:
+    for option in reversed(_OTHER_OPTIONS):
+        command = option(command)
+    return model_options(command)
+
+
+async def changes_of(on: Connected, flags: Flags) -> dict[str, Any]:
+    """The fields of Settings that the flags which were given set."""
+    given = {name: value for name, value in flags.items() if value is not None and value != ()}
+    changes = {name: _CONVERSIONS.get(name, lambda x: x)(value) for name, value in given.items()}
+    if Period.RUN in (budgets := changes.pop("model_budgets", {})):
+        changes["run_budget"] = budgets[Period.RUN]
+    if "system" in changes:
+        changes["instructions"] = changes.pop("system")
+    if judge := await find_adjudicator(on.client, on.wallets, changes.get("adjudicator")):
+        changes["adjudicator"] = judge.hex()
+    return changes
+
+
+async def settings_of(on: Connected, flags: Flags) -> Settings:
+    if not flags["models"]:
+        raise click.UsageError("Give --model, such as anthropic:MODEL or script:FILE.")
+    settings = replace(Settings(), **await changes_of(on, flags))
+    if settings.sandbox_hosts and flags["sandbox_network"] is None:
+        settings = replace(settings, sandbox_network="declared")
+    for name, flag, needed in _NEEDS:
+        if flags[name] and not any(getattr(settings, each) for each in needed):
+            wanted = " or ".join(f"--{each}" for each in needed)
+            raise click.UsageError(f"{flag} needs {wanted}.")
+    return settings
+
+
+async def keep_budgets(bill: Bill, agent: bytes, flags: Flags) -> None:
+    """A day's and a month's budget stay with the agent, so the change is told."""
+    lasting = parse_budgets(flags["model_budgets"])
+    lasting.pop(Period.RUN, None)
+    if lasting and await bill.set_budgets(agent.hex(), lasting):
+        now = [format_budget(*each) for each in (await bill.budgets(agent.hex())).items()]
+        click.echo(f"note: the agent's model budget is now {', '.join(now) or 'none'}", err=True)
+
+
+def _specs(texts: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(with_absolute_path(text.strip()) for text in texts))
+
+
+def _rules(texts: Sequence[str]) -> tuple[str, ...]:
+    return tuple(text.strip() for text in texts if Rule.parse(text))
+
+
+def _names(texts: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(items_of(texts)))
+
+
+def _prices(texts: Sequence[str]) -> tuple[str, ...]:
+    Prices(texts)
+    return tuple(texts)
+
+
+def _seconds(text: str) -> int:
+    milliseconds = parse_duration_ms(f"{text.strip()}s" if text.strip().isdecimal() else text)
+    if not 1000 <= milliseconds <= 1000 * SANDBOX_SECONDS_MAX:
+        raise click.UsageError("--sandbox-timeout is from a second to a day.")
+    return milliseconds // 1000
+
+
+def _folder(text: str) -> str:
+    checked_text(text, "--workspace")
+    return str(Path(text).expanduser().absolute())
+
+
+_CONVERSIONS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("models", "subagent_models", "review_models", "quarantine_models"), _specs),
+    **dict.fromkeys(("allowances", "always_ask"), _rules),
+    **dict.fromkeys(("confidential_tools", "sandbox_hosts", "secrets", "mcp"), _names),
+    "model_budgets": parse_budgets,
+    "model_prices": _prices,
+    "system": lambda path: checked_text(read_text(path, "the system prompt"), "the system prompt"),
+    "workspace": _folder,
+    "verify": lambda text: checked_text(text, "--verify"),
+    "sandbox_seconds": _seconds,
+    "allow_private": lambda texts: tuple(map(parse_host_port, items_of(texts))),
+}
+
+# A flag that would do nothing without one of some others.
+_NEEDS = (
+    ("shell", "--shell", ("workspace",)),
+    ("verify", "--verify", ("workspace",)),
+    ("storage", "--storage", ("workspace",)),
+    ("outside", "--outside", ("workspace",)),
+    ("confidential_files", "--confidential-file", ("workspace",)),
+    ("secrets", "--secret", ("shell",)),
+    ("sandbox_hosts", "--sandbox-host", ("shell",)),
+    ("sandbox_image", "--sandbox-image", ("shell", "verify")),
+    ("quarantine_models", "--quarantine-model", ("quarantine",)),
+    ("subagent_models", "--subagent-model", ("delegate",)),
+    ("review_models", "--review-model", ("delegate",)),
+)

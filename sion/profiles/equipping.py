@@ -1,0 +1,90 @@
+"""Giving a session the tools that its settings ask for. Each kind is imported when it is used."""
+
+import asyncio
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sion.agent import Conversation, Runtime, open_runtime
+from sion.agent.equipment import Equipment
+from sion.client import Client, Wallets
+
+if TYPE_CHECKING:
+    from sion.agent.workspace import Workspace
+
+TOOLS_LISTED_MAX = 40
+
+
+def open_equipped_runtime(
+    client: Client, wallets: Wallets, folder: Path | None = None
+) -> AbstractAsyncContextManager[Runtime]:
+    return open_runtime(client, wallets, folder, equip=equip)
+
+
+async def equip(conversation: Conversation, equipment: Equipment, stack: AsyncExitStack) -> None:
+    settings, workspace = conversation.settings, None
+    if settings.workspace is not None:
+        workspace = await _add_workspace(conversation, equipment, Path(settings.workspace))
+    if settings.web:
+        from sion.agent.tools.web import web_tools
+
+        save = workspace.save_download if workspace else None
+        equipment.tools += await asyncio.to_thread(web_tools, settings.allow_private, save)
+    if settings.delegate:
+        from sion.teams.delegation import add_delegation
+
+        await add_delegation(conversation, equipment)
+    if settings.mcp:
+        await _add_mcp(conversation, equipment, stack)
+
+
+async def _add_workspace(
+    conversation: Conversation, equipment: Equipment, root: Path
+) -> "Workspace":
+    from sion.agent.tools.files import file_tools
+    from sion.agent.workspace import Workspace
+
+    settings = conversation.settings
+    workspace = await asyncio.to_thread(
+        Workspace, root, settings.outside, settings.confidential_files
+    )
+    equipment.tools += file_tools(workspace)
+    equipment.screens.append(workspace.screen)
+    if settings.storage:
+        from sion.agent.tools.storage import storage_tools
+
+        equipment.tools += storage_tools(conversation.sender, workspace)
+    if settings.shell or settings.verify is not None:
+        await _add_sandbox(conversation, equipment, workspace)
+    return workspace
+
+
+async def _add_sandbox(
+    conversation: Conversation, equipment: Equipment, workspace: "Workspace"
+) -> None:
+    from sion.agent import vault
+    from sion.agent.sandbox import open_sandbox
+    from sion.agent.tools.shell import Shell
+
+    settings = conversation.settings
+    secrets = await asyncio.to_thread(vault.secrets, settings.secrets)
+    shell = Shell(await open_sandbox(settings.sandbox_image), workspace, settings, secrets)
+    if settings.shell:
+        equipment.tools.append(shell.tool())
+    if (command := settings.verify) is not None:
+        equipment.verify = lambda: shell.verify(command)
+        equipment.briefing.append(f"When you finish, the command `{command}` checks your work.")
+
+
+async def _add_mcp(conversation: Conversation, equipment: Equipment, stack: AsyncExitStack) -> None:
+    from sion.agent.mcp import Host, check_known, mount
+    from sion.agent.tools.search import searchable
+
+    names = conversation.settings.mcp
+    await asyncio.to_thread(check_known, names)
+    host = Host(warn=conversation.notice, sample=conversation.ask, ask=conversation.audience.ask)
+    taken = {tool.name for tool in equipment.tools}
+    tools = await stack.enter_async_context(mount(names, host, taken))
+    if len(taken) + len(tools) > TOOLS_LISTED_MAX:
+        tools = await asyncio.to_thread(searchable, tools)
+    equipment.tools += tools
