@@ -56,7 +56,7 @@ class Vault:
         if (entry := self._entry(name)) is None:
             return None
         damaged = StoreError(f"the stored {self.kind} {name} is damaged; add it again")
-        if len(entry) < _NONCE.stop + _TAG_BYTES:
+        if len(entry) < _NONCE.stop + _TAG_BYTES or entry[0] != _VERSION:
             raise damaged
         key = self._key()
         if key is None or entry[_KEY_ID] != _id_of(key):
@@ -88,13 +88,14 @@ class Vault:
         return True
 
     def check_name(self, name: str) -> None:
-        refused = f"{name[:NAME_CHARACTERS_MAX]!a} cannot name a stored {self.kind}"
+        # What is no name may be the value, given in its place, so it is not repeated.
+        refused = f"that cannot name a stored {self.kind}"
         if not _is_storable(name):
             raise SionError(f"{refused}; use 1 to {NAME_CHARACTERS_MAX} plain ASCII characters")
         if self.kind != "oauth" and not _VARIABLE.fullmatch(name):
             raise SionError(f"{refused}; use letters, digits and _, as in REPORT_TOKEN")
         if self.kind == "secret" and _STEERING.fullmatch(name):
-            raise SionError(f"{refused}, since that variable steers commands; choose another name")
+            raise SionError(f"the variable {name} steers commands; give the secret another name")
 
     def _path(self, name: str) -> Path:
         # In hex, names that differ only in case stay apart on every file system.
