@@ -33,6 +33,7 @@ _AGENT_COMMANDS = {
     "trace": ("sessions.trace", "Print a session as JSON Lines in chat format."),
     "decisions": ("sessions.decisions", "Who approved or declined a session's calls."),
     "settle": ("sessions.settle", "Say what came of a call whose outcome is unknown."),
+    "mcp": ("mcp.mcp", "Add and review MCP servers."),
     "secret": ("secrets.secret", "Keep values for sandboxed commands and MCP servers."),
     "credential": ("secrets.credential", "Keep sion's own keys for providers."),
     "kill-switch": ("sessions.kill_switch", "Stop every run on this machine."),

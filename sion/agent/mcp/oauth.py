@@ -1,0 +1,92 @@
+"""The SDK's OAuth client, with its tokens in the vault."""
+
+import asyncio
+import math
+import time
+from functools import partial
+
+import msgspec
+from mcp.client.oauth import (
+    AuthorizationRequiredError,
+    OAuthApp,
+    OAuthError,
+    OAuthUnavailableError,
+    PreRegistrationRequiredError,
+    StoreKey,
+    UserAuth,
+)
+from msgspec import Struct
+
+from sion.agent.mcp.http import http_client
+from sion.agent.mcp.servers import Server, Servers, tokens_entry
+from sion.agent.vault import Vault
+from sion.errors import SionError
+from sion.store.files import check_version
+
+_VERSION = 1
+
+
+class _Entry(Struct):
+    version: int = _VERSION
+    values: dict[str, tuple[str, float | None]] = {}
+    """By the SDK's keys, each with the time at which it expires."""
+
+
+class _VaultStore:
+    """Processes agree through it on which of them spends a refresh token."""
+
+    def __init__(self, server: Server) -> None:
+        self._name = tokens_entry(server.name)
+        self._vault = Vault("oauth")
+        self._servers = Servers()
+
+    async def get(self, key: StoreKey) -> str | None:
+        entry = await asyncio.to_thread(self._load)
+        return entry.values.get(str(key), (None,))[0]
+
+    async def compare_and_set(
+        self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None
+    ) -> bool:
+        return await asyncio.to_thread(self._swap, str(key), expected, value, ttl)
+
+    def _swap(self, key: str, expected: str | None, value: str | None, ttl: int | None) -> bool:
+        with self._servers.locked():
+            entry = self._load()
+            if entry.values.pop(key, (None,))[0] != expected:
+                return False
+            if value is not None:
+                entry.values[key] = (value, None if ttl is None else time.time() + ttl)
+            self._vault.put(self._name, msgspec.json.encode(entry).decode())
+            return True
+
+    def _load(self) -> _Entry:
+        entry = msgspec.json.decode(self._vault.get(self._name) or "{}", type=_Entry)
+        check_version(f"the login {self._name}", entry.version, _VERSION)
+        now = time.time()
+        return _Entry(values={k: v for k, v in entry.values.items() if (v[1] or math.inf) > now})
+
+
+def stored_login(server: Server, url: str) -> UserAuth:
+    """Sends and refreshes the stored tokens, if there are any. It never opens a browser."""
+    app = OAuthApp("sion", store=_VaultStore(server), http_client_factory=partial(http_client, url))
+    return app.auth(url, user_id="local")
+
+
+def explain(server: Server, error: OAuthError) -> str:
+    if isinstance(error.__cause__, SionError):
+        return str(error.__cause__)
+    if server.bearer:
+        return (
+            f"the secret {server.bearer} did not admit us ({error}); "
+            f"`sion agent secret add {server.bearer}` replaces it"
+        )
+    if isinstance(error, PreRegistrationRequiredError):
+        return "it lets no new client register; get a token from it, and add it with --bearer"
+    if isinstance(error, OAuthUnavailableError):
+        return f"its authorization server is not answering ({error}); try again later"
+    if not isinstance(error, AuthorizationRequiredError):
+        return f"authorization failed ({error}); run {server.command_line('login')} to try again"
+    if error.challenge and error.challenge.insufficient_scope:
+        scopes = ", ".join(error.challenge.scopes)[:200]
+        return f"it wants more scopes ({scopes}); run {server.command_line('login')} with --scope"
+    return f"it wants a login; run {server.command_line('login')}"
