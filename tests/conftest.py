@@ -10,8 +10,8 @@ from sion.node.devnet import Settings, serve_devnet
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-# What CI cannot install: a library that no distribution packages, and vectors from elsewhere.
-SKIPS_ALLOWED_IN_CI = ("liboqs", "../shared/data")
+# What CI cannot install: a library that no distribution packages, others' vectors, a model.
+SKIPS_ALLOWED_IN_CI = ("liboqs", "../shared/data", "local model")
 
 
 @pytest.fixture(params=simd.supported())

@@ -29,6 +29,8 @@ class ModelServer:
         self.headers = []
         self.refusals = []
         """Why requests broke an API's rules."""
+        self.hung_up = asyncio.Event()
+        """Set when a client leaves a silent stream."""
         self._answer = answer
         self._key = key
 
@@ -66,9 +68,27 @@ class ModelServer:
             if isinstance(answer, Failure):
                 error = api.error(answer)
                 return web.json_response(error, status=answer.status, headers=answer.headers)
-            return await _send(request, answer) if isinstance(answer, Stream) else answer
+            return await self._send(request, answer) if isinstance(answer, Stream) else answer
 
         return handle
+
+    async def _send(self, request, stream):
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            for event in stream.events:
+                if isinstance(event, dict):
+                    name = f"event: {event['type']}\n" if "type" in event else ""
+                    event = f"{name}data: {json.dumps(event)}"
+                await response.write(f"{event}\n\n".encode())
+            if stream.then == "silence":
+                try:
+                    await asyncio.Event().wait()
+                finally:
+                    self.hung_up.set()
+            elif stream.then == "hang up":
+                request.transport.close()
+        return response
 
     def _refusal(self, api, headers, body):
         if self._key and (key := api.key(headers)) != self._key:
@@ -99,19 +119,3 @@ async def model_server(answer, *, key=KEY):
         yield server
     finally:
         await runner.cleanup()
-
-
-async def _send(request, stream):
-    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-    with suppress(ConnectionError):
-        await response.prepare(request)
-        for event in stream.events:
-            if isinstance(event, dict):
-                name = f"event: {event['type']}\n" if "type" in event else ""
-                event = f"{name}data: {json.dumps(event)}"
-            await response.write(f"{event}\n\n".encode())
-        if stream.then == "silence":
-            await asyncio.Event().wait()
-        elif stream.then == "hang up":
-            request.transport.close()
-    return response

@@ -19,9 +19,16 @@ def require(condition, why):
         raise Refused(why)
 
 
-def seal(thinking):
-    """The signature, or the encrypted form, of this thinking."""
-    return f"sealed-{hashlib.sha256(thinking.encode()).hexdigest()[:16]}"
+def seal(*sealed):
+    """A signature, or an encrypted form."""
+    return f"sealed-{hashlib.sha256(json.dumps(sealed, sort_keys=True).encode()).hexdigest()[:16]}"
+
+
+def signature(thinking, body, messages):
+    """Anthropic's covers all that came before the thinking, but for the cache's marks."""
+    before = [*body.get("system", ()), *body.get("tools", ())]
+    before += [block for message in messages for block in message["content"]]
+    return seal(thinking, [each | {"cache_control": None} for each in before])
 
 
 def pieces(text):
@@ -96,12 +103,16 @@ class Messages(Api):
         marks = sum("cache_control" in each for each in (body, *body.get("tools", ()), *blocks))
         require(marks <= 4, "a maximum of 4 blocks with cache_control may be provided")
         for block in blocks:
-            self._check_block(block, body)
+            self._check_block(block)
         ids = [block["id"] for block in blocks if block["type"] == "tool_use"]
         require(len(set(ids)) == len(ids), "tool_use ids must be unique")
         awaited = []
-        for message in messages:
+        for place, message in enumerate(messages):
             content = message["content"]
+            for block in content:
+                if block["type"] == "thinking":
+                    signed = signature(block["thinking"], body, messages[:place])
+                    require(block.get("signature") == signed, "Invalid `signature` in `thinking`")
             require(content, "all messages must have non-empty content")
             require("thinking" not in content[-1]["type"], "the final block cannot be thinking")
             results = [block.get("tool_use_id") for block in content]
@@ -111,12 +122,11 @@ class Messages(Api):
             )
             awaited = [block["id"] for block in content if block["type"] == "tool_use"]
 
-    def _check_block(self, block, body):
+    def _check_block(self, block):
         match block["type"]:
             case "text":
                 require(block["text"].strip(), "text blocks must contain non-whitespace text")
             case "thinking":
-                require(block.get("signature") == seal(block["thinking"]), "Invalid `signature`")
                 require("cache_control" not in block, "thinking cannot have cache_control")
             case "tool_use":
                 check_name(block["name"])
@@ -135,7 +145,8 @@ class Messages(Api):
         blocks = []
         if answer.thinking:
             deltas = [{"type": "thinking_delta", "thinking": p} for p in pieces(answer.thinking)]
-            deltas.append({"type": "signature_delta", "signature": seal(answer.thinking)})
+            signed = signature(answer.thinking, body, body["messages"])
+            deltas.append({"type": "signature_delta", "signature": signed})
             blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, deltas))
         if answer.text:
             deltas = [{"type": "text_delta", "text": piece} for piece in pieces(answer.text)]

@@ -1,19 +1,17 @@
-"""What the loop needs of a model. Each provider is a module here, imported when it is named."""
+"""What the loop needs of a model. Each API is a module here, imported when it is needed."""
 
-import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Protocol
 
 from sion.agent.messages import Message, Reply
+from sion.agent.models.providers import key_variable as key_variable
+from sion.agent.models.providers import open_model as open_model
 from sion.agent.tools import Tool
 from sion.errors import SionError
 
 ANSWER_TOKENS_DEFAULT = 16_384
-
-# A spec's prefix, and the module whose `open_model` takes the rest.
-_PROVIDERS = {"script": "scripted"}
 
 TextListener = Callable[[str], None]
 
@@ -78,15 +76,3 @@ class Model(Protocol):
         """Raises ModelFailure. `on_text` gets the reply's text piece by piece as it is written."""
 
     async def close(self) -> None: ...
-
-
-def open_model(spec: str) -> Model:
-    """From `provider:model[#effort]`. It may read files and import an SDK, so it blocks."""
-    provider, _, name = spec.strip().partition(":")
-    if provider not in _PROVIDERS or not name:
-        raise SionError(
-            f"{spec[:200]!r} names no model that sion has; write PROVIDER:MODEL, as in "
-            f"script:FILE (providers: {', '.join(_PROVIDERS)})"
-        )
-    model: Model = importlib.import_module(f"{__name__}.{_PROVIDERS[provider]}").open_model(name)
-    return model
