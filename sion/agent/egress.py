@@ -171,7 +171,12 @@ class _Service:
         if not isinstance(request, h11.Request):
             return
         host, port, path = _destination(request)
-        server = await self._connect(host, port)
+        try:
+            server = await self._connect(host, port)
+        except asyncio.CancelledError:
+            # Its name may have gone out in a DNS query.
+            self._record(LogEntry(host, port, True, "it was given up while connecting"))
+            raise
         entry = self._record(LogEntry(host, port, admitted=True))
 
         def count(sent: int = 0, received: int = 0) -> None:

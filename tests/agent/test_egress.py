@@ -268,6 +268,20 @@ async def test_connections_are_bounded_and_end_with_the_proxy(monkeypatch):
         await ended.wait()
 
 
+async def test_a_name_that_was_still_being_resolved_is_logged():
+    asked = asyncio.Event()
+
+    class Hanging:
+        async def resolve(self, *arguments):
+            asked.set()
+            await asyncio.Future()
+
+    async with serving(["*.example"], resolver=Hanging()) as proxy:
+        await proxy.open(connect("data.example:443"))
+        await asked.wait()
+    assert proxy.lines == ["data.example:443 admitted: it was given up while connecting"]
+
+
 async def test_a_silent_connection_is_closed():
     async with raw_server(echo) as place, serving([], [place], idle_seconds=0.05) as proxy:
         assert await proxy.ask("GET http://") == ""

@@ -47,7 +47,7 @@ async def fetch(
         on_contact()
         if not 200 <= response.status < 300:
             raise BadBody(await _complaint(response))
-        media_type = response.content_type
+        media_type = _media_type(response)
         to_save = downloads and _is_meant_as_file(response)
         if not to_save and not (_TEXT.fullmatch(media_type) or media_type == _UNSTATED):
             raise _not_text(media_type)
@@ -65,10 +65,20 @@ async def fetch(
     return Download(_file_name(response), quoted(media_type, 80), body)
 
 
+def _media_type(response: aiohttp.ClientResponse) -> str:
+    # aiohttp reads this header with the `email` package, which fails on some that servers send.
+    return response.headers.get("Content-Type", "").partition(";")[0].strip().lower() or _UNSTATED
+
+
+def _charset(response: aiohttp.ClientResponse) -> str | None:
+    named = re.search(r"(?i)charset=[\"']?([\w-]+)", response.headers.get("Content-Type", ""))
+    return named[1] if named else None
+
+
 def _is_meant_as_file(response: aiohttp.ClientResponse) -> bool:
     if response.headers.get("Content-Disposition", "").lower().startswith("attachment"):
         return True
-    return "Content-Type" in response.headers and not _TEXT.fullmatch(response.content_type)
+    return "Content-Type" in response.headers and not _TEXT.fullmatch(_media_type(response))
 
 
 def _not_text(media_type: str) -> BadBody:
@@ -82,12 +92,12 @@ def _as_page(response: aiohttp.ClientResponse, body: bytes, whole: bool) -> Page
     # lxml takes a while to load, so that too happens off the loop.
     from sion.agent.web.html_text import html_text
 
-    media_type, url = response.content_type, str(response.url)
+    media_type, url = _media_type(response), str(response.url)
     is_html = media_type in _HTML or (
         media_type == _UNSTATED and bool(re.search(rb"(?i)<(!doctype )?html", body[:512]))
     )
     markup = is_html or media_type.endswith("xml")
-    text = bodies.decode(body, response.charset, markup=markup, whole=whole)
+    text = bodies.decode(body, _charset(response), markup=markup, whole=whole)
     if not is_html and "\0" in text[:8192]:
         return None
     cut = None if whole else f"it is larger than {PAGE_BYTES_MAX} bytes"

@@ -121,8 +121,10 @@ async def test_a_long_page_comes_in_parts_of_one_version(browser):
         ("text/html; charset=utf-8", "<meta charset=koi8-r>мир".encode(), "мир"),
         ("text/html", b"<script>app()</script>", "(It has no text. Scripts are not run.)"),
         ("application/octet-stream", b"<!DOCTYPE html><p>guessed", "guessed"),
+        ('text/plain ;charset="KOI8-R"; a=' + "(" * 4000, "мир".encode("koi8-r"), "мир"),
+        ("text/plain; charset*", b"odd", "odd"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 async def test_text_is_read_in_its_charset(media_type, body, text, browser):
     await browser.serve(body, {"Content-Type": media_type})
