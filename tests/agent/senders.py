@@ -1,13 +1,14 @@
 """Agents whose tools are called directly, over a client whose submissions can be made to fail."""
 
 import os
-from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+
+import pytest
 
 from sion.agent.journal import Journal, RecordingToolset, ReplayingToolset
 from sion.agent.messages import Call
 from sion.agent.sessions import SessionStore
-from sion.agent.tools import Toolset
+from sion.agent.tools import CallInDoubt, Toolset
 from sion.agent.transactions import Batcher, Sender
 from sion.client import (
     USD,
@@ -88,6 +89,14 @@ class Agents:
             for agent in agents
         ]
 
+    async def interrupted(self, make_call, faults, pulses):
+        """Makes a call that these faults leave in doubt, and after some Pulses makes it again."""
+        self.faulty.faults = list(faults)
+        with pytest.raises(CallInDoubt):
+            await make_call()
+        await self.client.advance(pulses)
+        return await make_call()
+
     def new_session(self, sender):
         return replace(sender, journal=self._journal())
 
@@ -110,7 +119,7 @@ async def remaining_usd(sender):
     return (await sender.client.agent(sender.agent)).agent.allotment.remaining / USD
 
 
-@asynccontextmanager
-async def open_agents(client):
+@pytest.fixture
+async def agents(client):
     async with SessionStore.open() as store, Faulty(client.url) as faulty:
         yield Agents(client, faulty, store)

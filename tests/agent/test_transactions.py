@@ -13,16 +13,13 @@ from sion.crypto.keys import KeyPolicy
 from sion.ledger.operations import Suspend
 from sion.store.files import StoreError
 from tests.actors import BOB
-from tests.agent.senders import lose_answer, lose_request, open_agents, remaining_usd
+from tests.agent import senders
+from tests.agent.senders import lose_answer, lose_request, remaining_usd
 
 CALL = Call("", "ledger_pay", {})
 FEES = USD // 20
 
-
-@pytest.fixture
-async def agents(client):
-    async with open_agents(client) as opened:
-        yield opened
+agents = senders.agents
 
 
 @pytest.fixture
@@ -43,16 +40,16 @@ def paying(sender):
     return asyncio.create_task(sender.send(CALL, payment(sender)))
 
 
-async def all_pay(senders):
-    return await asyncio.gather(*map(paying, senders), return_exceptions=True)
+async def all_pay(group):
+    return await asyncio.gather(*map(paying, group), return_exceptions=True)
 
 
 async def evidence(sender, call=CALL):
     return (await sender.journal.entry(call)).evidence
 
 
-async def remaining(senders):
-    return [await remaining_usd(each) for each in senders]
+async def remaining(group):
+    return [await remaining_usd(each) for each in group]
 
 
 def sizes(agents):
@@ -94,11 +91,11 @@ async def test_each_signing_wallet_has_its_own_batch(agents, children):
 
 
 async def test_the_window_stays_open_while_others_keep_arriving(agents, lead):
-    senders, tasks = await agents.spawn(lead, *[FEES] * 4), []
+    group, tasks = await agents.spawn(lead, *[FEES] * 4), []
 
     async def sleep(_):
-        if len(tasks) < len(senders):
-            tasks.append(paying(replace(senders[len(tasks)], batcher=batcher)))
+        if len(tasks) < len(group):
+            tasks.append(paying(replace(group[len(tasks)], batcher=batcher)))
         await asyncio.sleep(0)
 
     batcher = Batcher(agents.faulty, agents.store, sleep)

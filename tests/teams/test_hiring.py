@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from sion.agent.tools import CallFailed, CallInDoubt
+from sion.agent.tools import CallFailed
 from sion.client import USD, IssueClaim, PostBond, PostTask, draft_attestation, task_id
 from sion.client.task_files import TaskFiles
 from sion.crypto.bundle import bundle_root, encode_bundle
@@ -16,7 +16,8 @@ from sion.ledger.bonds import bond_atom
 from sion.teams.hiring import hiring_tools
 from sion.teams.task_status import SHOWN_BYTES_MAX
 from tests.actors import ALICE, BOB, CAROL
-from tests.agent.senders import caller, lose_answer, lose_request, open_agents, remaining_usd
+from tests.agent import senders
+from tests.agent.senders import caller, lose_answer, lose_request, remaining_usd
 
 JUDGE = bond_atom(CAROL.account, "adjudicator", AtomClass.ADJUDICATOR)
 CHECKED = {
@@ -25,11 +26,7 @@ CHECKED = {
     "check": {"files": {"check.sh": "grep -q hidden-case $OUTPUT"}},
 }
 
-
-@pytest.fixture
-async def agents(client):
-    async with open_agents(client) as opened:
-        yield opened
+agents = senders.agents
 
 
 @pytest.fixture
@@ -211,12 +208,8 @@ async def test_a_worker_releases_a_task_that_its_poster_cannot(lead, contractor)
 @pytest.mark.parametrize("pulses", [1, 21])
 @pytest.mark.parametrize("fault", [lose_request, lose_answer])
 async def test_each_call_has_its_effect_once(agents, lead, contractor, fault, pulses):
-    async def interrupted(make_call, *faults):
-        agents.faulty.faults = list(faults)
-        with pytest.raises(CallInDoubt):
-            await make_call()
-        await agents.client.advance(pulses)
-        return await make_call()
+    def interrupted(make_call, *faults):
+        return agents.interrupted(make_call, faults, pulses)
 
     posted = await interrupted(lambda: post(lead, amount="1", **CHECKED), fault)
     assert "kept here for its verifiers; it names no adjudicator" in posted
