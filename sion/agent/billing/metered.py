@@ -1,16 +1,21 @@
 """A model whose calls go on the bill, and are made only where they fit its budgets."""
 
 import asyncio
+from functools import cache
 
 from msgspec.structs import asdict
 
 from sion.agent.billing.bill import Bill
 from sion.agent.billing.entries import Payer, Tally
-from sion.agent.billing.prices import Price, Prices, is_script, worst_cost
+from sion.agent.billing.prices import Price, Prices, worst_cost
 from sion.agent.billing.refusals import unknown_price
 from sion.agent.billing.tokens import Counted, counted, input_tokens_max
 from sion.agent.messages import Reply, Usage
 from sion.agent.models import Model, ModelFailure, Prompt, TextListener
+from sion.agent.models.scripted import is_script
+
+# Some APIs take no lower limit on an answer.
+ANSWER_TOKENS_MIN = 16
 
 
 class Metered:
@@ -18,7 +23,7 @@ class Metered:
         self._model = model
         self._bill = bill
         self._payer = payer
-        self._prices = prices
+        self._price = cache(lambda: prices.of(model.name))
 
     @property
     def name(self) -> str:
@@ -32,7 +37,7 @@ class Metered:
         """Raises OverBudget if a budget is in force and the model's price is unknown."""
         if is_script(self.name) or not await self._bill.standings(self._payer):
             return
-        if await asyncio.to_thread(self._prices.of, self.name) is None:
+        if await asyncio.to_thread(self._price) is None:
             raise unknown_price(self.name)
 
     async def reply(self, prompt: Prompt, on_text: TextListener | None = None) -> Reply:
@@ -59,11 +64,12 @@ class Metered:
         await self._model.close()
 
     def _worst_case(self, prompt: Prompt, earlier: Counted | None) -> tuple[Price | None, Tally]:
-        price = self._prices.of(self.name)
+        price = self._price()
         if price is None:
             return None, Tally(calls=1, unpriced_calls=1)
         tokens = input_tokens_max(prompt, earlier)
-        cost = worst_cost(price, tokens, prompt.answer_tokens_max, self._bill.clock())
+        answer_tokens = max(prompt.answer_tokens_max, ANSWER_TOKENS_MIN)
+        cost = worst_cost(price, tokens, answer_tokens, self._bill.clock())
         return price, Tally(calls=1, cost=cost, estimated_calls=1, estimated_cost=cost)
 
 

@@ -1,15 +1,16 @@
 """What a model's tokens cost: as the operator says, or as the table in `genai-prices` does."""
 
 import math
-import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from fractions import Fraction
 from typing import TYPE_CHECKING, Protocol
 
 from sion.agent.messages import Usage
+from sion.agent.models.providers import find_endpoint
+from sion.agent.models.scripted import is_script
 from sion.errors import SionError
 from sion.ledger.money import USD, BadAmount, parse_usd
 
@@ -22,8 +23,7 @@ CACHE_WRITE_MARKUP = Fraction(5, 4)
 # Some prices change with the hour, and a call may end in a dearer one.
 CALL_SECONDS_FORESEEN = 3600
 
-# The prefixes that share another's account, and those that the table spells differently.
-_ACCOUNTS = {"openai-chat": "openai", "openai-responses": "openai"}
+# The providers that the table spells differently.
 _TABLE_IDS = {"gemini": "google", "xai": "x-ai", "moonshot": "moonshotai"}
 
 
@@ -73,8 +73,7 @@ class Prices:
     model must not make its paid fallback free.
     """
 
-    def __init__(self, overrides: Sequence[str] = (), environ: Mapping[str, str] = os.environ):
-        self._environ = environ
+    def __init__(self, overrides: Sequence[str] = ()) -> None:
         self._given: dict[str, Price] = {}
         for text in overrides:
             name, price = _parse_override(text)
@@ -89,12 +88,8 @@ class Prices:
             if key and (named := self._given.get(key.lower())):
                 return named
         unnamed = self._given.get("")
-        model = _find(name, self._environ)
+        model = _find(name)
         return _Listed(model, unnamed or FREE) if model and _is_priced(name, model) else unnamed
-
-
-def is_script(name: str) -> bool:
-    return name.partition(":")[0] == "script"
 
 
 def worst_cost(price: Price, input_tokens: int, output_tokens: int, at_seconds: float) -> int:
@@ -106,9 +101,9 @@ def worst_cost(price: Price, input_tokens: int, output_tokens: int, at_seconds: 
     )
 
 
-def context_window(name: str, environ: Mapping[str, str] = os.environ) -> int | None:
+def context_window(name: str) -> int | None:
     """In tokens, where the table knows it. It blocks as `Prices.of` does."""
-    model = _find(name, environ)
+    model = _find(name)
     return model.context_window if model else None
 
 
@@ -126,17 +121,18 @@ def _parse_override(text: str) -> tuple[str, Price]:
         raise SionError(f"in the model price {text[:80]!r}, {error}") from None
 
 
-def _find(name: str, environ: Mapping[str, str]) -> "ModelInfo | None":
-    prefix, _, model = name.lower().partition(":")
-    if prefix in ("script", "local"):
+def _find(name: str) -> "ModelInfo | None":
+    try:
+        endpoint = None if is_script(name) else find_endpoint(name)
+    except SionError:  # A program's own model, which no spec opens.
         return None
-    account = _ACCOUNTS.get(prefix, prefix)
-    provider = _provider(_TABLE_IDS.get(account, account))
-    url = environ.get(f"{account.upper()}_BASE_URL", "").strip()
+    if endpoint is None or endpoint.provider.is_local:
+        return None
+    provider = _provider(_TABLE_IDS.get(endpoint.provider.name, endpoint.provider.name))
     # Another server may give the same name to another model, or sell it for more.
-    if provider is None or (url and not re.match(provider.api_pattern, url)):
+    if provider is None or not re.match(provider.api_pattern, str(endpoint.url)):
         return None
-    return provider.find_model(model.removeprefix("models/"))
+    return provider.find_model(endpoint.model.lower().removeprefix("models/"))
 
 
 def _provider(identifier: str) -> "Provider | None":

@@ -1,7 +1,16 @@
 import pytest
 
 from sion.agent.billing.bill import Bill
+from sion.agent.models.providers import PROVIDERS
 from tests.agent.billing.rigs import Clock
+
+
+@pytest.fixture
+def keys(monkeypatch):
+    """Each provider has a key and its own address. Nothing is sent there."""
+    for provider in PROVIDERS.values():
+        monkeypatch.setenv(provider.key_variable, "unused")
+        monkeypatch.delenv(provider.url_variable, raising=False)
 
 
 @pytest.fixture

@@ -109,11 +109,11 @@ async def test_a_script_is_free_and_writes_nothing(bill, sion_home):
     assert (sion_home / "agents/bill/data.mdb").read_bytes() == before
 
 
-async def test_a_long_session_stays_usable_from_run_to_run(bill):
+async def test_a_long_session_stays_usable_from_run_to_run(bill, keys):
     """By bytes alone, its next call would have to reserve more than the whole budget."""
     prompt = replace(PROMPT, messages=[PersonMessage("word " * 140_000)], answer_tokens_max=16_384)
     sonnet = Stub(Usage(cache_read=150_000, output=100), name="anthropic:claude-sonnet-4-5")
-    prices = Prices((), {})
+    prices = Prices()
     await metered(bill, sonnet, prices=prices).reply(prompt)
     await bill.set_budgets(BOSS, {Period.DAY: 1_000_000})
     longer = replace(prompt, messages=[*prompt.messages, PersonMessage("And?")])

@@ -1,24 +1,30 @@
+import re
 import subprocess
 import sys
 from datetime import UTC, datetime
 
 import genai_prices
 import pytest
+from genai_prices.data import providers
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sion.agent.billing.prices import Prices, context_window, worst_cost
 from sion.agent.messages import Usage
+from sion.agent.models.providers import PROVIDERS
+from sion.agent.vault import Vault
 from sion.errors import SionError
 from tests.agent.billing.rigs import Clock
+
+pytestmark = pytest.mark.usefixtures("keys")
 
 NOW = Clock()()
 SONNET = "anthropic:claude-sonnet-4-5"
 THOUSAND_EACH = Usage(1000, 1000)
 
 
-def cost(name, *overrides, usage=THOUSAND_EACH, at=NOW, **environ):
-    price = Prices(overrides, environ).of(name)
+def cost(name, *overrides, usage=THOUSAND_EACH, at=NOW):
+    price = Prices(overrides).of(name)
     return price and price.cost(usage, at)
 
 
@@ -69,17 +75,24 @@ def test_a_price_that_the_table_lacks_is_not_zero(name):
     assert cost(name) is None
 
 
-def test_the_table_says_nothing_of_another_server():
-    assert cost("openai-chat:gpt-4o", OPENAI_BASE_URL="http://127.0.0.1:9/v1") is None
-    assert cost(SONNET, ANTHROPIC_BASE_URL="http://127.0.0.1:9") is None
-    assert cost("openai:gpt-4o", OPENAI_BASE_URL="https://api.openai.com/v1") == 12_500
-    assert cost("openai:gpt-4o", "1,1", OPENAI_BASE_URL="http://127.0.0.1:9/v1") == 2000
+@pytest.mark.parametrize("prefix", sorted(PROVIDERS.keys() - {"local"}))
+def test_every_provider_has_prices(prefix):
+    url = PROVIDERS[prefix].url
+    listed = next(each for each in providers if re.match(each.api_pattern, url))
+    folder = "accounts/fireworks/models/" if prefix == "fireworks" else ""
+    assert any(cost(f"{prefix}:{folder}{model.id}") for model in listed.models)
 
 
-def test_context_windows():
-    assert context_window("openai:gpt-4o", {}) == 128_000
-    assert context_window("openai:gpt-4o", {"OPENAI_BASE_URL": "http://127.0.0.1:9"}) is None
-    assert context_window("local:gpt-4o", {}) is None
+def test_the_table_says_nothing_of_another_server(monkeypatch):
+    assert context_window("openai:gpt-4o") == 128_000
+    assert context_window("local:gpt-4o") is None
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://api.openai.com/v1")
+    assert cost("openai:gpt-4o") == 12_500
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")
+    assert cost("openai-chat:gpt-4o") is context_window("openai:gpt-4o") is None
+    assert cost("openai:gpt-4o", "1,1") == 2000
+    Vault("credential").put("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
+    assert cost(SONNET) is None
 
 
 def test_a_given_price():
@@ -113,7 +126,7 @@ def test_a_bad_price_is_refused(overrides):
 
 
 def test_the_worst_case_foresees_a_dearer_hour():
-    price = Prices((), {}).of("deepseek:deepseek-chat")
+    price = Prices().of("deepseek:deepseek-chat")
     cheap, dear = Clock("2027-03-30T00:29Z")(), Clock("2027-03-30T00:31Z")()
     assert price.cost(THOUSAND_EACH, cheap) < price.cost(THOUSAND_EACH, dear)
     assert worst_cost(price, 1000, 1000, cheap) == price.cost(THOUSAND_EACH, dear)
@@ -126,7 +139,7 @@ def test_the_worst_case_foresees_a_dearer_hour():
     st.integers(0, 100_000),
 )
 def test_no_usage_within_the_counts_costs_more_than_the_worst_case(name, overrides, usage, slack):
-    price = Prices(overrides, {}).of(name)
+    price = Prices(overrides).of(name)
     worst = worst_cost(price, usage.total - usage.output + slack, usage.output, NOW)
     assert price.cost(usage, NOW + 60) <= worst
 
