@@ -1,8 +1,10 @@
 """A server at a URL."""
 
 import asyncio
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache
 from typing import Any
 
 import httpx2
@@ -12,9 +14,15 @@ from sion.agent.mcp.servers import is_loopback
 from sion.agent.mcp.transport import MESSAGE_BYTES_MAX, TOO_LARGE
 
 
+@cache
+def _certificates() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
+
+
 def http_client(url: str, **options: Any) -> httpx2.AsyncClient:
-    """It reads certificates, so it blocks. A proxy's loopback is not ours, so it uses none."""
-    return httpx2.AsyncClient(trust_env=not is_loopback(httpx2.URL(url).host), **options)
+    """The first one reads certificates, so it blocks."""
+    through_proxy = not is_loopback(httpx2.URL(url).host)
+    return httpx2.AsyncClient(verify=_certificates(), trust_env=through_proxy, **options)
 
 
 class _Bounded(httpx2.AsyncByteStream):

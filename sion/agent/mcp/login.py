@@ -6,7 +6,10 @@ from mcp.client.oauth import (
     AuthorizationRequiredError,
     BearerAuth,
     Challenge,
+    Discovery,
     OAuthError,
+    OAuthSteps,
+    StepContext,
     authorize_in_browser,
 )
 
@@ -22,6 +25,15 @@ from sion.errors import SionError
 BROWSER_SECONDS = 300
 
 
+class _MoreScopes(OAuthSteps):
+    def __init__(self, scopes: Sequence[str]) -> None:
+        self._scopes = " ".join(scopes).split()
+
+    async def select_scopes(self, ctx: StepContext, discovery: Discovery, /) -> list[str]:
+        suggested = await super().select_scopes(ctx, discovery)
+        return list(dict.fromkeys([*suggested, *self._scopes]))
+
+
 async def login(
     server: Server, scopes: Sequence[str], open_url: Callable[[str], Awaitable[None]]
 ) -> tuple[str, ...]:
@@ -29,13 +41,9 @@ async def login(
     if server.url is None or server.bearer:
         has = f"sends the secret {server.bearer}" if server.bearer else "is a command"
         raise SionError(f"MCP server {server.name} {has}, so there is nothing to log in to")
-    auth = oauth.stored_login(server, server.url)
+    auth = oauth.stored_login(server, server.url, _MoreScopes(scopes))
     try:
-        params = await _challenge(server, server.url)
-        if scopes:
-            wanted = " ".join([*params.get("scope", "").split(), *scopes])
-            params |= {"error": "insufficient_scope", "scope": wanted}
-        challenge = Challenge(server_url=server.url, params=params)
+        challenge = await _challenge(server, server.url)
         await authorize_in_browser(auth, challenge, open_url=open_url, timeout=BROWSER_SECONDS)
         return (await auth.status()).scopes
     except (OAuthError, Unavailable) as error:
@@ -43,7 +51,7 @@ async def login(
         raise SionError(f"cannot log in to MCP server {server.name}: {printable(cause)}") from None
 
 
-async def _challenge(server: Server, url: str) -> dict[str, str]:
+async def _challenge(server: Server, url: str) -> Challenge | None:
     """Where a server sends a stranger to log in. Some let one list their tools, and say nothing."""
     try:
         async with Link(Route(server, Http(url, BearerAuth("")))) as link:
@@ -51,5 +59,5 @@ async def _challenge(server: Server, url: str) -> dict[str, str]:
     except Unavailable as error:
         if not isinstance(refusal := error.__cause__, AuthorizationRequiredError):
             raise
-        return dict(refusal.challenge.params) if refusal.challenge else {}
-    return {}
+        return refusal.challenge
+    return None

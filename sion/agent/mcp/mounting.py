@@ -58,11 +58,15 @@ async def mount(
 
 async def _despite_cancellation(closing: asyncio.Future[list[None]]) -> None:
     """Closing takes a few seconds at most, and a child process would outlive an early return."""
-    try:
-        await asyncio.shield(closing)
-    except asyncio.CancelledError:
-        await closing
-        raise
+    cancellation = None
+    while not closing.done():
+        try:
+            await asyncio.wait([closing])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation:
+        raise cancellation
+    closing.result()
 
 
 def _reviewed_route(name: str) -> Route:

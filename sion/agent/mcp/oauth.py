@@ -10,6 +10,7 @@ from mcp.client.oauth import (
     AuthorizationRequiredError,
     OAuthApp,
     OAuthError,
+    OAuthSteps,
     OAuthUnavailableError,
     PreRegistrationRequiredError,
     StoreKey,
@@ -66,9 +67,14 @@ class _VaultStore:
         return _Entry(values={k: v for k, v in entry.values.items() if (v[1] or math.inf) > now})
 
 
-def stored_login(server: Server, url: str) -> UserAuth:
+def stored_login(server: Server, url: str, steps: OAuthSteps | None = None) -> UserAuth:
     """Sends and refreshes the stored tokens, if there are any. It never opens a browser."""
-    app = OAuthApp("sion", store=_VaultStore(server), http_client_factory=partial(http_client, url))
+    app = OAuthApp(
+        "sion",
+        store=_VaultStore(server),
+        steps=steps,
+        http_client_factory=partial(http_client, url),
+    )
     return app.auth(url, user_id="local")
 
 

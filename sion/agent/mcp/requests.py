@@ -88,7 +88,8 @@ class Requests:
             reply = None
         if reply is None:
             return ErrorData(code=REFUSED, message="the client did not let the model answer")
-        stops = [at for stop in request.stop_sequences or () if (at := reply.text.find(stop)) >= 0]
+        found = (reply.text.find(stop) for stop in request.stop_sequences or () if stop)
+        stops = [position for position in found if position >= 0]
         return CreateMessageResult(
             role="assistant",
             content=TextContent(text=reply.text[: min(stops, default=None)]),
