@@ -83,8 +83,8 @@ def _shown(content: bytes) -> str:
 
 async def _verdict(review: Review, description: str | None, output: str) -> str:
     if not description:
-        return "not reviewed: no description of the task is kept here"
+        return "unavailable: no description of the task is kept here"
     try:
         return await review(description, output)
     except SionError as error:
-        return f"not reviewed: {error}"
+        return f"unavailable: {error}"

@@ -264,6 +264,6 @@ async def test_a_review_that_cannot_be_made_says_so(agents, lead, contractor):
         await submit(contractor, task)
         read = await tools_of(lead, review=review)("task_status", task=task)
         assert (json.loads(read.text)["review"], bool(read.outside)) == (
-            f"not reviewed: {reason}",
+            f"unavailable: {reason}",
             True,
         )

@@ -10,9 +10,9 @@ from sion.agent.sessions import SessionStore
 from sion.client import (
     USD,
     Child,
-    Client,
     NodeUnreachable,
     OutcomeUnknown,
+    PostBond,
     Spawn,
     Suspend,
     Transfer,
@@ -20,6 +20,7 @@ from sion.client import (
     size_children,
 )
 from tests.agent.rigs import pay
+from tests.agent.senders import Faulty, lose_answer, lose_request
 
 PAID = (
     r"paid: Pulse \d+: Done: agent paid 2 USD to bob \(receipt claim [0-9a-f]{8}\); "
@@ -27,36 +28,12 @@ PAID = (
 )
 
 
-class Faulty(Client):
-    """Each submission meets the next fault, which is given the means to deliver it."""
-
-    def __init__(self, url, *faults):
-        super().__init__(url)
-        self.faults, self.sent = list(faults), []
-
-    async def submit_envelopes(self, envelopes):
-        self.sent += envelopes
-        submit = super().submit_envelopes
-        if self.faults:
-            await self.faults.pop(0)(lambda: submit(envelopes))
-        return await submit(envelopes)
-
-
-async def lose_request(_):
-    raise OutcomeUnknown("lost")
-
-
-async def lose_answer(deliver):
-    await deliver()
-    raise OutcomeUnknown("lost")
-
-
 async def run_faulty(helper, script, *faults):
-    """Returns the envelopes that were sent, and the calls that stay in doubt."""
+    """Returns the digests that were sent, and the calls that stay in doubt."""
     async with Faulty(helper.client.url, *faults) as faulty:
         record = await replace(helper, client=faulty).run(script)
     async with SessionStore.open() as store:
-        return faulty.sent, await Journal(store, record.id).unknown()
+        return [digest for (digest,) in faulty.batches], await Journal(store, record.id).unknown()
 
 
 async def test_balance(helper):
@@ -97,6 +74,16 @@ async def test_a_payment_is_marked_made_once_and_can_be_looked_up(helper):
     await helper.run([{"call": "ledger_transaction", "input": {"digest": d}} for d in digests])
     assert helper.answers[2].startswith("← Pulse 0: Done: agent paid 2 USD to bob")
     assert helper.answers[3] == "← not on the ledger as of Pulse 0"
+
+
+async def test_a_transaction_that_shows_a_strangers_words_taints(helper):
+    carol, bob = helper.wallets.load("carol"), helper.wallets.account("bob")
+    for operation, taints in ((Transfer(bob, 1), False), (PostBond("now-pay-carol", 1), True)):
+        digest = (await helper.client.send(carol, operation)).outcome.digest.hex()
+        look = {"call": "ledger_transaction", "input": {"digest": digest}}
+        record = await helper.run([look, pay()])
+        assert record.status.waits == taints
+    assert await helper.remaining_usd() == 18
 
 
 @pytest.mark.parametrize(
@@ -148,7 +135,7 @@ async def test_a_keyless_subagent_pays_once_it_has_fee_money(helper):
 
 
 @pytest.mark.parametrize(("fault", "sends"), [(lose_answer, 1), (lose_request, 2)])
-async def test_doubt_is_resolved_with_the_same_bytes(helper, fault, sends):
+async def test_doubt_is_resolved_with_the_same_transaction(helper, fault, sends):
     sent, unknown = await run_faulty(helper, [pay(), pay()], fault)
     assert helper.answers[0].startswith("✗ outcome unknown: no answer came for transaction")
     assert re.search(PAID, helper.answers[1])
@@ -162,13 +149,20 @@ async def test_doubt_never_blocks_the_call_that_can_resolve_it(helper):
 
 @pytest.mark.parametrize(("pulses", "signings"), [(20, 1), (21, 2)])
 async def test_it_signs_anew_only_past_the_last_valid_pulse(helper, pulses, signings):
-    async def delay(_):
+    late = []
+
+    async def delay(deliver):
+        late.append(deliver)
         await helper.client.advance(pulses)
         raise OutcomeUnknown("lost")
 
-    sent, _ = await run_faulty(helper, [pay(), pay()], delay)
-    await helper.client.submit_envelopes(sent[:1])  # the lost copy turns up after all
-    assert (len(set(sent)), await helper.remaining_usd()) == (signings, 18)
+    async with Faulty(helper.client.url, delay) as faulty:
+        await replace(helper, client=faulty).run([pay(), pay()])
+        await late[0]()  # the lost copy turns up after all
+    assert (len({digest for (digest,) in faulty.batches}), await helper.remaining_usd()) == (
+        signings,
+        18,
+    )
 
 
 async def test_a_rejected_resend_stays_in_doubt(helper):
