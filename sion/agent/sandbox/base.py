@@ -120,6 +120,7 @@ class SandboxedShell:
 
     async def close(self, end: Callable[[Process], Awaitable[None]]) -> None:
         await end(self.process)
+        self.process.stdin.close()  # which ends a shell that has no job yet
         await asyncio.wait(self._readers, timeout=1)
         for reader in self._readers:
             reader.cancel()

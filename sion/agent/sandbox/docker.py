@@ -68,6 +68,8 @@ class Docker(Sandbox):
         notes = []
 
         async def end(process: Process) -> None:
+            if process.status.done():
+                return
             removed, said = await ask(self._program, "rm", "--force", "--volumes", name)
             if not removed:
                 notes.append(f"the container {name} may be left: {said}")

@@ -4,11 +4,13 @@ uvloop's own would get every inheritable one, such as LMDB's for the sessions.
 """
 
 import asyncio
+import os
+import signal
 import subprocess
 import threading
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from concurrent.futures import Future
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from subprocess import PIPE
 from typing import IO, Any, TypeVar
@@ -40,7 +42,9 @@ async def spawned(arguments: Sequence[str], **options: Any) -> AsyncIterator[Pro
     status = asyncio.wrap_future(waited)
 
     async def end() -> None:
-        child.kill()
+        if not waited.done():
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(child.pid, signal.SIGKILL)
         await status
 
     async def reader(pipe: IO[bytes] | None) -> asyncio.StreamReader:

@@ -138,7 +138,7 @@ class _Files:
         given, pattern, glob = (
             call.input.get("path", ""),
             call.input["pattern"],
-            call.input.get("glob"),
+            call.input.get("glob", ""),
         )
 
         def hits() -> Output:

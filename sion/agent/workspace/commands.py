@@ -47,7 +47,9 @@ class Account:
         self._before = survey
         if self._outside or survey.outside.entries or survey.confidential.entries:
             self._files = dict(self._tree.walk())
-        self.hidden = sorted(survey.confidential.roots | self._copies(survey.confidential))
+        confidential = survey.confidential.roots | self._copies(survey.confidential)
+        # What a link leads to is among them.
+        self.hidden = sorted(path for path in confidential if self._tree.follow(path) == path)
         self.protected = self._run_by_git()
         outside = {path for path, status in survey.outside.entries.items() if not is_folder(status)}
         outside |= self._copies(survey.outside)
@@ -128,7 +130,7 @@ class Account:
 
     def _uncovered(self, after: Survey) -> str | None:
         """A confidential file that a person's editor replaced, which lifts what covered it."""
-        for path in self._before.confidential.roots:
+        for path in self._before.confidential.roots.intersection(self.hidden):
             old, new = self._before.confidential.entries[path], after.confidential.entries.get(path)
             if not new or new.st_ino != old.st_ino:
                 return path

@@ -80,7 +80,6 @@ class Finder:
     def __init__(self, tree: Tree, patterns: Patterns) -> None:
         self._tree = tree
         self._patterns = patterns
-        self.has_patterns = bool(patterns)
         self._folders: dict[str, tuple[tuple[int, ...], list[str], list[str]]] = {}
         self._digests: dict[str, tuple[tuple[int, ...], bytes]] = {}
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sion.agent.workspace.documents import Document, NotText
 from sion.agent.workspace.finding import has_settled
-from sion.agent.workspace.tree import Status, Tree, is_file, stamp
+from sion.agent.workspace.tree import Status, Tree, is_file, name_of, stamp
 
 LINE_CHARACTERS_MIN = 16
 TEXT_BYTES_MAX = 32 << 20
@@ -63,7 +63,7 @@ class LineIndex:
                 raise TooMuchText
         if files != self._files or named != self._names:
             self._files, self._names = files, named
-            sources = {name: path for path in named for name in _lines(path.rpartition("/")[2])}
+            sources = {name: path for path in named for name in _lines(name_of(path))}
             sources |= {line: path for path, (*_, lines) in files.items() for line in lines}
             lengths: dict[str, tuple[int, ...]] = {}
             for line in sources:

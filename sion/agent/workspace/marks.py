@@ -1,8 +1,10 @@
 """Says of a file or a text whether it is outside or confidential. It blocks."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from sion.agent.text import printable
 from sion.agent.tools import Output
@@ -79,6 +81,7 @@ class Marks:
         self._outside = Finder(tree, Patterns(tree.root, [*outside, *_ALWAYS_OUTSIDE]))
         self._confidential = Finder(tree, Patterns(tree.root, confidential))
         self._outside_lines, self._confidential_lines = LineIndex(tree), LineIndex(tree)
+        self._has_confidential = bool(confidential)
         self._screening = threading.Lock()
 
     def survey(self) -> Survey:
@@ -90,24 +93,24 @@ class Marks:
     def screen(self, output: Output) -> Output:
         """What cannot be compared counts as found."""
         try:
-            survey = self.survey()
+            with self._screening:
+                survey = self.survey()
+                names = survey.strangers_names()
+                outside = output.outside or _source(
+                    self._outside_lines, output.text, survey.outside, names
+                )
+                confidential = output.confidential or _source(
+                    self._confidential_lines, output.text, survey.confidential, ()
+                )
         except (OSError, SionError) as error:
             unknown = f"a workspace that cannot be checked ({error})"
-            has_secrets = unknown if self._confidential.has_patterns else None
-            return marked_as(output.text, output, Output("", unknown, has_secrets))
+            outside = output.outside or unknown
+            confidential = output.confidential or (unknown if self._has_confidential else None)
+        return replace(output, outside=outside, confidential=confidential)
 
-        def source(index: LineIndex, marked: Marked, *named: str) -> str | None:
-            try:
-                return (path := index.source(output.text, marked.entries, named)) and printable(
-                    path
-                )
-            except TooMuchText:
-                return "the workspace's marked files, which hold too much text to compare"
 
-        with self._screening:
-            return Output(
-                output.text,
-                output.outside
-                or source(self._outside_lines, survey.outside, *survey.strangers_names()),
-                output.confidential or source(self._confidential_lines, survey.confidential),
-            )
+def _source(index: LineIndex, text: str, marked: Marked, named: Iterable[str]) -> str | None:
+    try:
+        return (path := index.source(text, marked.entries, named)) and printable(path)
+    except TooMuchText:
+        return "the workspace's marked files, which hold too much text to compare"

@@ -114,9 +114,9 @@ class _Parser:
         if not self._hunk or "/dev/null" in first + second or first.startswith("--- a/"):
             return True
         # They may as well remove a line that starts with `-- `, and add one with `++ `.
-        count = self._hunk.old_count
-        is_last_change = count is not None and count == len(self._hunk.old) + 1
-        return first[4:] == second[4:] or (third.startswith("@@") and not is_last_change)
+        if first[4:] == second[4:]:
+            return True
+        return third.startswith("@@") and self._hunk.old_count != len(self._hunk.old) + 1
 
     def _begin(self, patch: FilePatch, *, after_git_line: bool = False) -> None:
         self._patches.append(patch)

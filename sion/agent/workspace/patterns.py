@@ -33,9 +33,6 @@ class Patterns:
         tops = [line.lstrip("/").split("/")[0] if "/" in line[:-1] else "*" for line in lines]
         self._tops = None if any(re.search(r"[*?\[\\!]", top) for top in tops) else set(tops)
 
-    def __bool__(self) -> bool:
-        return bool(self._words)
-
     def match(self, path: str, *, folder: bool) -> bool:
         return self._spec.match_file(_folded(path) + ("/" if folder else ""))
 

@@ -1,8 +1,10 @@
 """Searches the workspace's text. It blocks."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from typing import Any
 
 from sion.agent.text import printable
@@ -10,7 +12,6 @@ from sion.agent.tools import CallFailed, Output
 from sion.agent.workspace.access import Workspace
 from sion.agent.workspace.documents import Document, NotText
 from sion.agent.workspace.marks import marked_as
-from sion.agent.workspace.patterns import Patterns
 from sion.agent.workspace.tree import Status, is_file, is_folder, name_of
 
 HITS_MAX = 100
@@ -20,14 +21,15 @@ SECONDS_MAX = 20
 
 # RE2's time is at worst the text's length times this.
 _INSTRUCTIONS_MAX = 3000
+_GLOB_CHARACTERS_MAX = 200
 _SKIPPED = frozenset((".git", ".hg", ".venv", "node_modules", "__pycache__"))
 
 
 def search(
-    workspace: Workspace, pattern: str, top: str, glob: str | None, redact: Callable[[str], str]
+    workspace: Workspace, pattern: str, top: str, glob: str, redact: Callable[[str], str]
 ) -> Output:
     expression = _compiled(pattern)
-    wanted = Patterns(workspace.root, [glob]) if glob else None
+    wanted = _spellings(glob)
     survey = workspace.marks.survey()
     # Finding nothing in a confidential file tells something too, so one must ask for that.
     marks = [Output("", None, survey.of(top, workspace.tree.status(top)).confidential)]
@@ -39,7 +41,7 @@ def search(
         if len(hits) > HITS_MAX or time.monotonic() > deadline:
             ending.append("stopped before the last file; narrow the search")
             break
-        if wanted and not wanted.cover(path, folder=False):
+        if not any(fnmatchcase(f"/{path}", each) for each in wanted):
             continue
         if not marks[0].confidential and survey.confidential.includes(path, status):
             confidential += 1
@@ -82,10 +84,20 @@ def _compiled(pattern: str) -> Any:
     return expression
 
 
+def _spellings(glob: str) -> list[str]:
+    """What fnmatch needs for a glob such as `src/**/*.{c,h}`, at any depth."""
+    if len(glob) > _GLOB_CHARACTERS_MAX:
+        raise CallFailed(f"glob is over {_GLOB_CHARACTERS_MAX} characters; use a shorter one")
+    glob = "*/" + (glob.strip().removeprefix("./").lstrip("/") or "*")
+    braces = re.fullmatch(r"([^{]*)\{([^}]*)\}(.*)", glob)
+    globs = [braces[1] + each + braces[3] for each in braces[2].split(",")] if braces else [glob]
+    return [*globs, *(each.replace("**/", "") for each in globs)]
+
+
 def _files(workspace: Workspace, top: str) -> Iterator[tuple[str, Status]]:
-    status = (workspace.root / top).lstat()
-    if not is_folder(status):
-        yield top, status
+    if not (status := workspace.tree.status(top)) or not is_folder(status):
+        with workspace.tree.file(top) as (_, status):
+            yield top, status
         return
     for path, status in workspace.tree.walk(top, lambda folder: name_of(folder) not in _SKIPPED):
         if is_file(status):
