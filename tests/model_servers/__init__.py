@@ -102,7 +102,7 @@ class ModelServer:
 
 
 @asynccontextmanager
-async def model_server(answer, *, key=KEY):
+async def model_server(answer, *, key=KEY, tls=None):
     """`answer(body)`, sync or async, gives an Answer, a Failure, a Stream or an aiohttp response.
 
     With `key=None` any request is let in.
@@ -114,8 +114,8 @@ async def model_server(answer, *, key=KEY):
     runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1, access_log=None)
     await runner.setup()
     try:
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        server.root = f"http://127.0.0.1:{runner.addresses[0][1]}"
+        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
+        server.root = f"{'https' if tls else 'http'}://127.0.0.1:{runner.addresses[0][1]}"
         yield server
     finally:
         await runner.cleanup()

@@ -32,15 +32,14 @@ class ChatExchange(Exchange):
         self._declined = False
 
     def request(self) -> Json:
+        is_openai = self._provider == "openai"
+        elsewhere = not self.endpoint.is_providers_own
         tools = [
-            {"type": "function", "function": declaration(tool, "parameters")}
+            {"type": "function", "function": declaration(tool, "parameters", for_grammar=elsewhere)}
             for tool in self.prompt.tools
         ]
-        is_openai = self._provider == "openai"
         # Some servers pass over the newer name in silence, which would lift the limit.
-        newer = (
-            is_openai and self.endpoint.is_providers_own
-        ) or "max_tokens" in self.terms.left_out
+        newer = (is_openai and not elsewhere) or "max_tokens" in self.terms.left_out
         # Of OpenRouter's models, Anthropic's cache only when they are asked to.
         asks_cache = self._provider == "openrouter" and "anthropic/" in self.endpoint.model
         return {

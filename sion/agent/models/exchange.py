@@ -84,21 +84,23 @@ class Exchange(ABC):
             return hashlib.sha256(key.encode()).hexdigest()
         return key or None
 
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if part.kind == "text")
+
     def begin(self, part: Part) -> Part:
         self.parts.append(part)
         return part
 
     def reply(self) -> Reply:
-        """A refused answer keeps its text alone: its calls may be what was refused."""
-        refused = self.stop == "refusal"
-        parts = [part for part in self.parts if part.kind == "text"] if refused else self.parts
-        if not self.prompt.may_call:
-            parts = [part for part in parts if part.kind != "call"]
+        """An answer that was refused, or that calls though it may not, keeps its text alone."""
+        unwanted = not self.prompt.may_call and any(part.kind == "call" for part in self.parts)
+        parts = [] if unwanted or self.stop == "refusal" else self.parts
         return Reply(
-            "".join(part.text for part in parts if part.kind == "text"),
+            self.text,
             tuple(self._calls(parts)),
             self.endpoint.name,
-            self._state(parts if len(parts) == len(self.parts) and not refused else []),
+            self._state(parts),
             self.usage,
             cut_off=self.stop == "length",
         )

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from typing import Any
 
 import msgspec
 
@@ -88,6 +87,8 @@ class MessagesExchange(Exchange):
             return {"thinking": {"type": "adaptive"}, "output_config": {"effort": word}}
         if tokens := as_tokens(effort, self.terms.answer_tokens):
             return {"thinking": {"type": "enabled", "budget_tokens": tokens}}
+        if "thinking" in self.terms.left_out:  # This model always thinks.
+            return {"output_config": {"effort": "low"}}
         return {"thinking": {"type": "disabled"}}
 
     def read(self, event: Json) -> str:
@@ -106,7 +107,7 @@ class MessagesExchange(Exchange):
                 if event.get("usage"):
                     self._count(event["usage"])
                     usage = Usage(*(count(self._figures, name) for name in _USAGE))
-                    self.usage = usage if usage.total else None
+                    self.usage = usage if usage.total > usage.output else None
         return ""
 
     def _start(self, index: int, block: Json) -> str:
@@ -151,7 +152,7 @@ def _text(text: str) -> Json:
 
 def _block(part: Part) -> Json:
     if part.kind == "call":
-        arguments: Any = msgspec.Raw(part.text)
+        arguments = msgspec.Raw(part.text)
         return {"type": "tool_use", "id": part.id, "name": part.tool, "input": arguments}
     return part.fields if part.kind == "thought" else _text(part.text)
 

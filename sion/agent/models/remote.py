@@ -8,7 +8,7 @@ from dataclasses import replace
 from aiohttp.abc import AbstractResolver
 
 from sion.agent.messages import Reply
-from sion.agent.models import Fault, Prompt, TextListener
+from sion.agent.models import Fault, ModelFailure, Prompt, TextListener
 from sion.agent.models.chat_api import ChatExchange
 from sion.agent.models.connection import Connection
 from sion.agent.models.exchange import Exchange, Terms
@@ -32,6 +32,7 @@ _OPTIONAL = {
     "cache_control": "cache_control",
     "include": r"['\"]include['\"]",
     "max_tokens": r"use \W?max_completion_tokens",
+    "thinking": r"thinking\.type\.disabled|between_tools",
 }
 _ANSWER_LIMIT = r"max_?(completion|output|new)?_?tokens"
 _REASONING = r"signature|encrypted|thinking|reasoning"
@@ -57,6 +58,11 @@ class RemoteModel:
             exchange = _EXCHANGES[self._endpoint.api](self._endpoint, prompt, terms)
             try:
                 await self._stream(exchange, on_text)
+                break
+            except ModelFailure:
+                # An answer that the model has finished lacks only its usage, and is paid for.
+                if exchange.stop is None:
+                    raise
                 break
             except ServerError as error:
                 begun = any(part.text or part.fields for part in exchange.parts)
@@ -99,7 +105,7 @@ class RemoteModel:
             cause, way_out = "filled its context as it answered", "shorten the prompt"
             raise self._failures.of(Fault.TOO_LONG, cause, way_out, billed=True)
         if exchange.stop == "refusal":
-            gap = "\n\n" if exchange.reply().text else ""
+            gap = "\n\n" if exchange.text else ""
             why = f": {self._failures.quote(exchange.why_refused)}" if exchange.why_refused else ""
             notice = f"{gap}({self.name} or its provider's filter refused to answer{why})"
             exchange.begin(Part("text", notice))

@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import ssl
 import urllib.request
 
 import httpx2
@@ -22,10 +23,11 @@ def http_client(endpoint: Endpoint, resolver: AbstractResolver | None) -> httpx2
     if not local and _address(host):
         _admit(endpoint, host)
     proxy = None if local or host == "localhost" or _is_loopback(host) else _proxy(endpoint)
+    # Certificates are slow to load, so plain HTTP gets a context that trusts none.
+    verify = endpoint.url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    transport: httpx2.AsyncBaseTransport
     try:
-        transport: httpx2.AsyncBaseTransport = httpx2.AsyncHTTPTransport(
-            proxy=proxy, limits=_LIMITS
-        )
+        transport = httpx2.AsyncHTTPTransport(verify, proxy=proxy, limits=_LIMITS)
     except (ValueError, ImportError, OSError, httpx2.InvalidURL):
         raise SionError(
             f"{endpoint.name} cannot use the proxy or the certificates that the environment "

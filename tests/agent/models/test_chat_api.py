@@ -3,7 +3,8 @@ import re
 import pytest
 
 from sion.agent.messages import Call, CallResult, Note, Reply, Usage
-from tests.agent.models.remotes import prompt, reloaded, results, served
+from sion.agent.tools import object_schema
+from tests.agent.models.remotes import prompt, reloaded, results, served, tool
 from tests.model_servers import Answer, Stream
 from tests.model_servers.apis import chunk
 
@@ -98,6 +99,13 @@ async def test_what_each_server_demands_of_another_models_turn():
     assert "cache_control" in await after_a_fallback("openrouter:anthropic/claude-sonnet-5")
     plain = {"model", "stream", "stream_options", "max_tokens", "tools", "messages"}
     assert (await after_a_fallback("local:m")).keys() == plain
+
+
+async def test_a_local_server_gets_no_pattern_to_make_a_grammar_of():
+    async with served("local:m", Answer("Hi.")) as (model, server):
+        await model.reply(prompt(tools=[tool("t", object_schema(p={"pattern": "a"}))]))
+    (declared,) = server.requests[0]["tools"]
+    assert declared["function"]["parameters"]["properties"]["p"].keys() == {"description"}
 
 
 async def test_the_limits_newer_name_is_used_where_a_server_asks_for_it():

@@ -109,6 +109,12 @@ async def test_an_error_inside_a_stream_has_its_own_meaning(spec, event, fault, 
     assert (failure.fault, failure.may_be_billed) == (fault, billed)
 
 
+async def test_a_finished_answer_is_kept_though_its_usage_is_lost():
+    async with served(CHAT, Stream([chunk("stop", content="Whole.")], "hang up")) as (model, _):
+        reply = await model.reply(prompt())
+    assert (reply.text, reply.usage) == ("Whole.", None)
+
+
 async def test_a_stream_without_end_is_given_up(monkeypatch):
     monkeypatch.setattr(connection, "STREAM_BYTES_MAX", 1000)
     async with served(CHAT, Answer("again " * 100)) as (model, _):

@@ -13,7 +13,8 @@ NAME = os.environ.get("SION_TEST_LOCAL_MODEL")
 pytestmark = pytest.mark.skipif(not NAME, reason="SION_TEST_LOCAL_MODEL names no local model")
 
 SYSTEM = "You are a helpful assistant."
-WEATHER = tool("get_weather", object_schema(city={"type": "string"}), "Gets a city's weather.")
+CITY = {"type": "string", "pattern": r"\S", "maxLength": 4000}
+WEATHER = tool("get_weather", object_schema(city=CITY), "Gets a city's weather.")
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from sion.agent.messages import CallResult, Note, Reply
 from sion.agent.models import Fault, ModelFailure
 from tests.agent.models.remotes import ANTHROPIC, prompt, reloaded, results, served
-from tests.model_servers import Answer, Stream
+from tests.model_servers import Answer, Failure, Stream
 from tests.model_servers.apis import block_events, signature
 
 CALL = {"type": "tool_use", "id": "toolu_1", "name": "read", "input": {"p": "x"}}
@@ -101,6 +101,14 @@ async def test_effort(name, sent):
     (body,) = server.requests
     assert {field: body[field] for field in ("thinking", "output_config") if field in body} == sent
     assert body["max_tokens"] == 16_384
+
+
+async def test_a_model_that_always_thinks_is_asked_to_think_little():
+    refusal = Failure(400, '"thinking.type.disabled" is not supported for this model.')
+    async with served(f"{ANTHROPIC}#none", refusal, Answer("Hi.")) as (model, server):
+        await model.reply(prompt())
+    assert "thinking" not in server.requests[1]
+    assert server.requests[1]["output_config"] == {"effort": "low"}
 
 
 async def test_no_thinking_where_an_answer_has_no_room_for_it():

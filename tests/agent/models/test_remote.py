@@ -52,8 +52,7 @@ async def test_text_streams_and_calls_come_side_by_side(spec):
 async def test_usage_that_is_not_reported_is_not_taken_for_zero(spec):
     zeros = Answer("Hi.", input_tokens=0, output_tokens=0)
     async with served(spec, Answer("Hi.", reports_usage=False), zeros) as (model, _):
-        assert (await model.reply(prompt())).usage is None
-        assert ((await model.reply(prompt())).usage or Usage()).input == 0
+        assert [(await model.reply(prompt())).usage for _ in range(2)] == [None, None]
 
 
 @every_api

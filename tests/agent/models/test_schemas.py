@@ -7,9 +7,9 @@ from tests.agent.models.remotes import tool
 TEXT = {"type": "string"}
 
 
-def declared(schema):
+def declared(schema, **how):
     before = copy.deepcopy(schema)
-    found = declaration(tool("t", schema), "schema")
+    found = declaration(tool("t", schema), "schema", **how)
     assert schema == before
     return found["schema"], found["description"]
 
@@ -38,3 +38,13 @@ def test_every_array_has_items():
     nested = {"type": "array", "items": {"anyOf": [{"type": ["array", "null"]}]}}
     schema, _ = declared(object_schema(rows=nested))
     assert schema["properties"]["rows"]["items"]["anyOf"][0]["items"] == {}
+
+
+def test_what_no_grammar_can_hold_is_told_in_words():
+    words = TEXT | {"description": "Why.", "pattern": r"\S", "minLength": 1, "maxLength": 4000}
+    schema, _ = declared(object_schema(pattern=words, anything=True), for_grammar=True)
+    told = 'Why. {"maxLength":4000,"pattern":"\\\\S"}'
+    assert schema["properties"] == {
+        "pattern": TEXT | {"description": told, "minLength": 1},
+        "anything": {},
+    }

@@ -1,5 +1,11 @@
+import ssl
+from datetime import datetime
+
 import httpx2
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from sion.addresses import PrivateAddress
 from sion.agent.models import Fault, ModelFailure
@@ -73,11 +79,34 @@ async def test_a_name_is_checked_for_each_request_and_the_checked_address_is_use
     assert names == {("gateway.example", "gateway.example")}
 
 
-async def test_a_name_may_lead_to_loopback():
-    async with model_server(lambda body: Answer("Hi.")) as server:
-        url = server.url.replace("127.0.0.1", "gateway.example")
-        async with groq(url, Resolver("127.0.0.1")) as model:
+def certified(host, path):
+    """A server's context, whose certificate is its own authority and is left at `path`."""
+    key = Ed25519PrivateKey.generate()
+    name = x509.Name.from_rfc4514_string(f"CN={host}")
+    dates = datetime(2020, 1, 1), datetime(2100, 1, 1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, *dates)
+    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), False)
+    secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    path.write_bytes(builder.sign(key, None).public_bytes(Encoding.PEM) + secret)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(path)
+    return context
+
+
+async def test_a_name_may_lead_to_loopback_and_its_certificate_is_checked(tmp_path):
+    path = tmp_path / "gateway.pem"
+    tls = certified("gateway.example", path)
+    async with model_server(lambda body: Answer("Hi."), tls=tls) as server:
+
+        def named(host):
+            url = server.url.replace("127.0.0.1", host)
+            return groq(url, Resolver("127.0.0.1"), SSL_CERT_FILE=str(path))
+
+        async with named("gateway.example") as model:
             assert (await model.reply(prompt())).text == "Hi."
+        async with named("other.example") as model:
+            assert await fault_of(model) is Fault.DENIED
+    assert len(server.requests) == 1
 
 
 async def test_the_environments_proxy_is_used_but_not_for_loopback():
