@@ -32,7 +32,8 @@ def search(
     wanted = _spellings(glob)
     survey = workspace.marks.survey()
     # Finding nothing in a confidential file tells something too, so one must ask for that.
-    marks = [Output("", None, survey.of(top, workspace.tree.status(top)).confidential)]
+    asked = Output("", None, survey.of(top, workspace.tree.status(top)).confidential)
+    sources: list[tuple[str, Status]] = []
     hits: list[str] = []
     confidential = unread = 0
     ending = []
@@ -43,7 +44,7 @@ def search(
             break
         if not any(fnmatchcase(f"/{path}", each) for each in wanted):
             continue
-        if not marks[0].confidential and survey.confidential.includes(path, status):
+        if not asked.confidential and survey.confidential.includes(path, status):
             confidential += 1
             continue
         try:
@@ -54,7 +55,7 @@ def search(
         with suppress(NotText):
             if found := _hits(expression, content, HITS_MAX + 1 - len(hits), redact):
                 hits += [f"{printable(path)}:{hit}" for hit in found]
-                marks.append(survey.of(path, status))
+                sources.append((path, status))
     if len(hits) > HITS_MAX:
         ending = [f"only the first {HITS_MAX} lines are shown; narrow the search"]
     if confidential:
@@ -62,7 +63,9 @@ def search(
     if unread:
         ending.append(f"files left out as unreadable or over {FILE_BYTES_MAX >> 20} MiB: {unread}")
     lines = hits[:HITS_MAX] or ["no line matches"]
-    return marked_as("\n".join([*lines, *(f"({note})" for note in ending)]), *marks)
+    survey = workspace.marks.survey()  # another run may have marked a file meanwhile
+    marks = (survey.of(*source) for source in sources)
+    return marked_as("\n".join([*lines, *(f"({note})" for note in ending)]), asked, *marks)
 
 
 def _compiled(pattern: str) -> Any:
