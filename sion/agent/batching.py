@@ -5,8 +5,9 @@ parcel alone. So a parcel can be left out, or sent again by itself, without rega
 """
 
 import asyncio
-from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from sion import api
@@ -19,8 +20,9 @@ from sion.errors import SionError
 from sion.ledger.operations import Operation
 from sion.ledger.transactions import BATCH_MAX, Transaction
 
-QUIET_SECONDS = 0.05
-QUIET_WAITS_MAX = 10
+TICK_SECONDS = 0.05
+TICKS_FOR_STRAGGLERS = 6
+TICKS_MAX = 20
 OPERATIONS_BYTES_MAX = api.REQUEST_BYTES_MAX // 2
 """The rest of a request is room for the transactions' other fields and the signature."""
 
@@ -67,6 +69,17 @@ class Batcher:
         self._store = store
         self._sleep = sleep
         self._queues: dict[bytes, _Queue] = {}
+        self._sessions: Counter[bytes] = Counter()
+
+    @contextmanager
+    def expecting(self, wallet: Wallet) -> Iterator[None]:
+        """While a keyless agent's session runs, its signer's batches wait a little for it."""
+        signers = Counter([wallet.signer.account] if wallet.signer else [])
+        self._sessions += signers
+        try:
+            yield
+        finally:
+            self._sessions -= signers
 
     async def send(
         self, wallet: Wallet, operations: Sequence[Operation], evidence: Evidence
@@ -79,7 +92,8 @@ class Batcher:
         signing = wallet.signer.account
         if signing not in self._queues:
             waiting: deque[_Parcel] = deque()
-            self._queues[signing] = _Queue(waiting, asyncio.create_task(self._serve(waiting)))
+            serving = asyncio.create_task(self._serve(signing, waiting))
+            self._queues[signing] = _Queue(waiting, serving)
         queue = self._queues[signing]
         queue.waiting.append(parcel)
         queue.unanswered += 1
@@ -90,16 +104,21 @@ class Batcher:
             if not queue.unanswered:
                 self._queues.pop(signing).task.cancel()
 
-    async def _serve(self, waiting: deque[_Parcel]) -> None:
+    async def _serve(self, signing: bytes, waiting: deque[_Parcel]) -> None:
         while True:
-            for _ in range(QUIET_WAITS_MAX):
-                if (before := len(waiting)) >= BATCH_MAX:
-                    break
-                await self._sleep(QUIET_SECONDS)
-                if len(waiting) == before:
-                    break
+            await self._gather(signing, waiting)
             if batch := _take_batch(waiting):
                 await self._dispatch(batch)
+
+    async def _gather(self, signing: bytes, waiting: deque[_Parcel]) -> None:
+        """Until parcels have stopped coming. A session without one is given longer."""
+        quiet_ticks = 0
+        for _ in range(TICKS_MAX):
+            patience = TICKS_FOR_STRAGGLERS if len(waiting) < self._sessions[signing] else 1
+            if quiet_ticks >= patience or (before := len(waiting)) >= BATCH_MAX:
+                return
+            await self._sleep(TICK_SECONDS)
+            quiet_ticks = quiet_ticks + 1 if len(waiting) == before else 0
 
     async def _dispatch(self, parcels: list[_Parcel]) -> None:
         """Answers every parcel. One whose sender has stopped waiting goes no further."""

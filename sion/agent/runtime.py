@@ -176,6 +176,7 @@ class Runtime:
         lineage = [each.id.hex() for each in chartered.lineage()]
         conversation = Conversation(self, session, sender, lineage, models, audience)
         async with AsyncExitStack() as stack:
+            stack.enter_context(self.batcher.expecting(wallet))
             await conversation.equip(stack)
             yield conversation
 

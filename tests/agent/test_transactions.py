@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 from dataclasses import replace
 
 import msgspec
@@ -103,6 +104,25 @@ async def test_the_window_stays_open_while_others_keep_arriving(agents, lead):
     await tasks[0]
     await asyncio.gather(*tasks)
     assert sizes(agents) == [4]
+
+
+@pytest.mark.parametrize(("late_ticks", "batches"), [(5, [2]), (7, [1, 1])])
+async def test_a_running_session_is_waited_for_but_not_for_long(
+    agents, children, late_ticks, batches
+):
+    ticks, tasks = itertools.count(1), []
+
+    async def sleep(_):
+        if next(ticks) == late_ticks:
+            tasks.append(paying(second))
+        await asyncio.sleep(0)
+
+    batcher = Batcher(agents.faulty, agents.store, sleep)
+    first, second = (replace(each, batcher=batcher) for each in children[:2])
+    with batcher.expecting(first.wallet), batcher.expecting(second.wallet):
+        await paying(first)
+        await tasks[0]
+    assert sizes(agents) == batches
 
 
 async def test_those_who_come_during_a_batch_share_the_next(agents, children):

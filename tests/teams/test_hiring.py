@@ -229,7 +229,8 @@ async def test_each_call_has_its_effect_once(agents, lead, contractor, fault, pu
 
 async def test_keyless_subagents_post_in_one_batch(agents, lead):
     children = await agents.spawn(lead, USD // 20, USD // 20)
-    posted = await asyncio.gather(*map(post, children))
+    with agents.batcher.expecting(children[0].wallet), agents.batcher.expecting(children[1].wallet):
+        posted = await asyncio.gather(*map(post, children))
     assert len({task_in(each) for each in posted}) == len(agents.faulty.batches[0]) == 2
 
 
