@@ -19,11 +19,11 @@ _adopted: ContextVar["Exchange | None"] = ContextVar("exchange", default=None)
 class Exchange:
     """One call, with all that the server asks in its course."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, may_ask: bool = True) -> None:
         self.notes: list[str] = []
         """For the model: what became of the server's requests."""
-        self.samples_left = SAMPLES_MAX
-        self.forms_left = FORMS_MAX
+        self.samples_left = SAMPLES_MAX if may_ask else 0
+        self.forms_left = FORMS_MAX if may_ask else 0
         self.clock = asyncio.timeout(None)
         self._pauses = 0
         self._seconds_left = 0.0

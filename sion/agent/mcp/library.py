@@ -13,6 +13,7 @@ from sion.agent.mcp.listing import read_pages
 from sion.agent.mcp.results import prompt_text, resource_text
 from sion.agent.messages import Call
 from sion.agent.policy import Effect
+from sion.agent.text import clipped
 from sion.agent.tools import CallFailed, Output, Tool, object_schema
 
 NAMES = LIST, READ, PROMPT = "mcp_list", "mcp_read", "mcp_prompt"
@@ -25,39 +26,39 @@ Links = dict[str, Link]
 
 def library_tools(with_resources: Links, with_prompts: Links) -> list[Tool]:
     """Listing sends nothing of the model's. A URI or an argument can carry anything out."""
-    offers: list[tuple[str, str, Links, Effect, Any, dict[str, Any], dict[str, Any]]] = [
-        (
+    with_either = with_resources | with_prompts
+    arguments = {"type": "object", "additionalProperties": _TEXT}
+    tools = [
+        Tool(
             LIST,
             "List an MCP server's resources and prompts, or those containing some text.",
-            with_resources | with_prompts,
+            object_schema({"containing": _TEXT}, server=_one_of(with_either)),
             Effect.READ,
-            _list,
-            {},
-            {"containing": _TEXT},
+            partial(_on_server, with_either, _list),
+            journaled=False,
         ),
-        (READ, "Read an MCP resource.", with_resources, Effect.EXTERNAL, _read, {"uri": _TEXT}, {}),
-        (
+        Tool(
+            READ,
+            "Read an MCP resource.",
+            object_schema(server=_one_of(with_resources), uri=_TEXT),
+            Effect.EXTERNAL,
+            partial(_on_server, with_resources, _read),
+            journaled=False,
+        ),
+        Tool(
             PROMPT,
             "Get an MCP prompt.",
-            with_prompts,
+            object_schema({"arguments": arguments}, server=_one_of(with_prompts), name=_TEXT),
             Effect.EXTERNAL,
-            _get,
-            {"name": _TEXT},
-            {"arguments": {"type": "object", "additionalProperties": _TEXT}},
+            partial(_on_server, with_prompts, _get),
+            journaled=False,
         ),
     ]
-    return [
-        Tool(
-            name,
-            description,
-            object_schema(optional, server=_TEXT | {"enum": list(links)}, **required),
-            effect,
-            partial(_on_server, links, run),
-            journaled=False,
-        )
-        for name, description, links, effect, run, required, optional in offers
-        if links
-    ]
+    return [tool for tool in tools if tool.schema["properties"]["server"]["enum"]]
+
+
+def _one_of(links: Links) -> dict[str, Any]:
+    return {"type": "string", "enum": list(links)}
 
 
 async def _on_server(links: Links, run: Callable[..., Awaitable[Output]], call: Call) -> Output:
@@ -123,4 +124,4 @@ def _prompt_line(prompt: Prompt) -> str:
 
 
 def _line(name: str, about: str | None) -> str:
-    return f"{name}: {' '.join(about[:ABOUT_CHARACTERS_MAX].split())}" if about else name
+    return f"{name}: {clipped(about, ABOUT_CHARACTERS_MAX)}" if about else name

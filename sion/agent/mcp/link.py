@@ -4,22 +4,22 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Self, TypeVar
 
-import httpx2
 import mcp_types
 from mcp import Client, MCPError
 from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
+from sion.agent.mcp import Host
 from sion.agent.mcp.connection import Connection, Route, first_cause
-from sion.agent.mcp.exchanges import REFUSED, Exchange, Exchanges
+from sion.agent.mcp.exchanges import REFUSED, Exchange
 from sion.agent.mcp.listing import Listing, Offer, list_tools
 from sion.agent.mcp.requests import Requests
 from sion.agent.mcp.transport import Unavailable
 
 T = TypeVar("T")
 
-# With these a server says that it did not begin. Any other error may come from a gateway, halfway.
-_NOT_BEGUN = (
+# With these a server itself declines. Any other error may come from a gateway, halfway through.
+_DECLINED = (
     REFUSED,
     mcp_types.METHOD_NOT_FOUND,
     mcp_types.INVALID_PARAMS,
@@ -27,7 +27,6 @@ _NOT_BEGUN = (
     mcp_types.MISSING_REQUIRED_CLIENT_CAPABILITY,
     mcp_types.URL_ELICITATION_REQUIRED,
 )
-_LOST = (ConnectionClosedError, SessionNotFoundError)
 
 
 class Unanswered(Unavailable):
@@ -35,15 +34,19 @@ class Unanswered(Unavailable):
 
 
 class Link:
-    def __init__(self, route: Route, requests: Requests | None = None) -> None:
+    def __init__(
+        self, route: Route, host: Host | None = None, person: asyncio.Lock | None = None
+    ) -> None:
+        """With no host it claims the same abilities, on which a server's tools may depend."""
         self.route = route
         self.server = route.server
         self.capabilities = mcp_types.ServerCapabilities()
         """As of the latest `tools`."""
-        self._requests = requests
-        self._exchanges = requests.exchanges if requests else Exchanges()
+        self._requests = Requests(route, host, person or asyncio.Lock())
+        self._exchanges = self._requests.exchanges
         self._connection: Connection | None = None
         self._tasks: set[asyncio.Task[object]] = set()
+        self._in_flight = 0
         self._suspect = self._closed = False
 
     async def __aenter__(self) -> Self:
@@ -72,7 +75,7 @@ class Link:
             self.capabilities = client.server_capabilities
             return tools
 
-        return await self.ask(listed, Exchange())
+        return await self.ask(listed, Exchange(may_ask=False))
 
     async def ask(
         self, request: Callable[[Client, Listing[Offer]], Awaitable[T]], exchange: Exchange
@@ -89,12 +92,15 @@ class Link:
             client, tools = await self._connected()
             exchange.adopt()
             sent = True
+            self._in_flight += 1
             try:
                 return await request(client, tools)
             except MCPError as error:
-                if self._requests and error.code == mcp_types.URL_ELICITATION_REQUIRED:
+                if error.code == mcp_types.URL_ELICITATION_REQUIRED:
                     await self._requests.show_required_urls(error)
                 raise
+            finally:
+                self._in_flight -= 1
 
         # In a task of its own, so that the SDK's farewell to a hung server keeps nobody waiting.
         task = asyncio.create_task(work())
@@ -109,7 +115,7 @@ class Link:
         except Exception as caught:
             error = first_cause(caught)
             self._suspect |= isinstance(error, TimeoutError)
-            if sent and isinstance(error, MCPError) and error.code in _NOT_BEGUN:
+            if sent and isinstance(error, MCPError) and error.code in _DECLINED:
                 raise Unavailable(f"it refused: {self.route.quote(str(error))}") from error
             failure = Unanswered if sent and _may_have_run(error) else Unavailable
             raise failure(self.route.explain(error, connected=sent)) from error
@@ -126,13 +132,13 @@ class Link:
                 client = await held.client()
                 return client, await list_tools(client)
             except MCPError as error:
-                if not (isinstance(error, _LOST) or self.server.url):
+                if self._in_flight and not _is_dead(error):
                     raise
-                held.close()  # Over HTTP, another program may have taken the old one's place.
+                held.close()
         if self._closed:
             raise Unavailable("the conversation has ended")
         if not (self._connection and self._connection.usable):
-            callbacks = self._requests.callbacks if self._requests else {}
+            callbacks = self._requests.callbacks
             self._connection = Connection(self.route, after=self._connection, **callbacks)
         client = await self._connection.client()
         return client, await list_tools(client)
@@ -144,5 +150,11 @@ class Link:
 
 
 def _may_have_run(error: BaseException) -> bool:
-    refused = isinstance(error, Unavailable | OAuthError | SessionNotFoundError)
-    return not (refused or isinstance(error.__cause__, httpx2.ConnectError))
+    """Even a refused connection may have been an attempt to resume an answer."""
+    return not isinstance(error, Unavailable | OAuthError | SessionNotFoundError)
+
+
+def _is_dead(error: MCPError) -> bool:
+    """With a cause, it was only one HTTP request that failed."""
+    closed = isinstance(error, ConnectionClosedError) and error.__cause__ is None
+    return closed or isinstance(error, SessionNotFoundError)

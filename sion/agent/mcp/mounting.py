@@ -13,13 +13,13 @@ from sion.agent.mcp.connection import Route
 from sion.agent.mcp.definitions import safe_name
 from sion.agent.mcp.link import Link
 from sion.agent.mcp.listing import Listing, Offer
-from sion.agent.mcp.requests import Requests
 from sion.agent.mcp.results import call_text
 from sion.agent.mcp.review import Review, Usable, review_of
 from sion.agent.mcp.servers import Servers
 from sion.agent.mcp.transport import Unavailable
 from sion.agent.messages import Call
 from sion.agent.policy import Effect
+from sion.agent.sandbox.processes import to_the_end
 from sion.agent.text import printable
 from sion.agent.tools import Output, Tool
 from sion.agent.tools.search import TOOLS_CALL, TOOLS_SEARCH
@@ -38,7 +38,7 @@ async def mount(
     async def start(name: str) -> tuple[Link, Review] | None:
         try:
             route = await asyncio.to_thread(_reviewed_route, name)
-            links.append(link := Link(route, Requests(route, host, person)))
+            links.append(link := Link(route, host, person))
             return link, await review_of(link)
         except SionError as error:
             host.warn(f"going on without MCP server {printable(name)}: {error}")
@@ -53,20 +53,11 @@ async def mount(
             link.hang_up()
         yield _tools(started, host.warn, taken)
     finally:
-        await _despite_cancellation(asyncio.gather(*(link.close() for link in links)))
+        await to_the_end(_close(links))
 
 
-async def _despite_cancellation(closing: asyncio.Future[list[None]]) -> None:
-    """Closing takes a few seconds at most, and a child process would outlive an early return."""
-    cancellation = None
-    while not closing.done():
-        try:
-            await asyncio.wait([closing])
-        except asyncio.CancelledError as error:
-            cancellation = error
-    if cancellation:
-        raise cancellation
-    closing.result()
+async def _close(links: list[Link]) -> None:
+    await asyncio.gather(*(link.close() for link in links))
 
 
 def _reviewed_route(name: str) -> Route:

@@ -30,7 +30,7 @@ SAMPLE_CHARACTERS_MAX = 100_000
 
 
 class Requests:
-    def __init__(self, route: Route, host: Host, person: asyncio.Lock) -> None:
+    def __init__(self, route: Route, host: Host | None, person: asyncio.Lock) -> None:
         """Whoever holds `person` may ask, so that the questions of two forms do not mingle."""
         self.exchanges = Exchanges()
         self._route = route
@@ -56,7 +56,7 @@ class Requests:
             if not (payer and payer.forms_left):
                 raise NoAnswer(f"a call may ask only {FORMS_MAX} times")
             payer.forms_left -= 1
-            if self._host.ask is None:
+            if not (self._host and self._host.ask):
                 raise NoAnswer("nobody is present to answer")
             interview = Interview(self._route.server.name, self._route.quote, self._host.ask)
             with self.exchanges.clocks_stopped():
@@ -98,6 +98,8 @@ class Requests:
         )
 
     async def _reply(self, prompt: Prompt) -> Reply:
+        if self._host is None:
+            raise SionError("there is no session")
         return await self._host.sample(prompt)
 
 

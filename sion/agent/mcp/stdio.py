@@ -7,10 +7,13 @@ import asyncio
 import json
 import os
 import signal
+import subprocess
+import threading
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from subprocess import PIPE
-from typing import Any
+from typing import IO, Any
 
 import anyio
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
@@ -20,6 +23,7 @@ from mcp_types import JSONRPCMessage, jsonrpc_message_adapter
 from sion.agent.mcp.log import Log
 from sion.agent.mcp.servers import Server
 from sion.agent.mcp.transport import MESSAGE_BYTES_MAX, TOO_LARGE, Unavailable
+from sion.agent.sandbox.processes import to_the_end
 
 INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER")
 GRACE_SECONDS = 1.0
@@ -27,40 +31,46 @@ GRACE_SECONDS = 1.0
 _CHUNK_BYTES = 1 << 16
 
 
-class _Child(asyncio.subprocess.SubprocessStreamProtocol):
+class _Child:
     """The leader of a process group, which ends with it."""
 
-    stdin: asyncio.StreamWriter
-    stdout: asyncio.StreamReader
-    stderr: asyncio.StreamReader
-
-    def __init__(self) -> None:
-        super().__init__(MESSAGE_BYTES_MAX, asyncio.get_running_loop())
-        self.exited = asyncio.Event()
-        self.exit_code: int | None = None
-
-    def connection_made(self, transport: Any) -> None:
-        super().connection_made(transport)
-        self._process: asyncio.SubprocessTransport = transport
-
-    def process_exited(self) -> None:
-        # Now or never: the number of a group that is empty may soon be another's.
-        self.signal(signal.SIGKILL)
-        self.exit_code = self._process.get_returncode()
-        self.exited.set()
-        super().process_exited()
-
-    def signal(self, number: int) -> None:
-        if not self.exited.is_set():
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.get_pid(), number)
+    def __init__(self, server: Server, environment: Mapping[str, str]) -> None:
+        try:
+            # uvloop's own children inherit descriptors, such as that of the sessions' database.
+            self.process = subprocess.Popen(
+                server.command,
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=PIPE,
+                cwd=server.folder,
+                env=environment,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Unavailable(
+                f"cannot run {server.command[0]} in {server.folder}: {error.strerror}; restore "
+                f"them, or run {server.command_line('remove')} and add it again"
+            ) from None
+        self._waited: Future[int] = Future()
+        self.exit_code = asyncio.wrap_future(self._waited)
+        threading.Thread(target=self._wait, daemon=True).start()
 
     async def stop(self) -> None:
-        self.stdin.close()
-        for number in (signal.SIGTERM, signal.SIGKILL, 0):
-            with anyio.move_on_after(GRACE_SECONDS, shield=True):
-                await self.exited.wait()
-            self.signal(number)
+        """Once its input is closed."""
+        for number in (signal.SIGTERM, signal.SIGKILL, None):
+            await asyncio.wait([self.exit_code], timeout=GRACE_SECONDS)
+            if number and not self._waited.done():
+                self._signal(number)
+
+    def _wait(self) -> None:
+        code = self.process.wait()
+        # Now or never: the number of a group that is empty may soon be another's.
+        self._signal(signal.SIGKILL)
+        self._waited.set_result(code)
+
+    def _signal(self, number: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, number)
 
 
 class Stdio:
@@ -76,28 +86,28 @@ class Stdio:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
-        process, child = await self._start()
-        logging = asyncio.create_task(self._keep_log(child.stderr))
-        try:
+        self._ending = self._log.last_line = ""
+        loop = asyncio.get_running_loop()
+        async with AsyncExitStack() as stack:
+            child = _Child(self._server, self._environment)
+            readers = stack.enter_context(ExitStack())
+            logging: set[asyncio.Task[None]] = set()
+            stack.push_async_callback(_finish, child, logging)
+            stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, child.process.stdin)
+            stack.callback(stdin.close)
+            stdout = await _reader(child.process.stdout, readers)
+            stderr = await _reader(child.process.stderr, readers)
+            logging.add(asyncio.create_task(self._keep_log(stderr)))
             received, incoming = anyio.create_memory_object_stream[SessionMessage]()
             outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
             with received, incoming, outgoing, to_send:
                 async with anyio.create_task_group() as tasks:
-                    tasks.start_soon(self._receive, child, received, logging)
-                    tasks.start_soon(_send, child, to_send)
+                    tasks.start_soon(self._receive, stdout, received, child, logging)
+                    tasks.start_soon(_send, stdin, to_send)
                     try:
                         yield incoming, outgoing
                     finally:
                         tasks.cancel_scope.cancel()
-        finally:
-            try:
-                await child.stop()
-                with anyio.CancelScope(shield=True):
-                    await asyncio.wait([logging], timeout=GRACE_SECONDS)
-            finally:
-                child.signal(signal.SIGKILL)
-                logging.cancel()
-                process.close()
 
     def explain(self, cause: str) -> str:
         if not self._log.last_line:
@@ -105,37 +115,16 @@ class Stdio:
         last_line = self._log.last_line[:300]
         return f'{self._ending or cause}, and its log {self._log.path} ends "{last_line}"'
 
-    async def _start(self) -> tuple[asyncio.SubprocessTransport, _Child]:
-        server = self._server
-        self._ending = self._log.last_line = ""
-        try:
-            with anyio.CancelScope(shield=True):
-                started = await asyncio.get_running_loop().subprocess_exec(
-                    _Child,
-                    *server.command,
-                    stdin=PIPE,
-                    stdout=PIPE,
-                    stderr=PIPE,
-                    cwd=server.folder,
-                    env=self._environment,
-                    start_new_session=True,
-                )
-        except OSError as error:
-            raise Unavailable(
-                f"cannot run {server.command[0]} in {server.folder}: {error.strerror}; restore "
-                f"them, or run {server.command_line('remove')} and add it again"
-            ) from None
-        return started
-
     async def _receive(
         self,
-        child: _Child,
+        stdout: asyncio.StreamReader,
         received: MemoryObjectSendStream[SessionMessage],
-        logging: asyncio.Task[None],
+        child: _Child,
+        logging: set[asyncio.Task[None]],
     ) -> None:
         with received, suppress(anyio.BrokenResourceError):
             try:
-                while line := await child.stdout.readline():
+                while line := await stdout.readline():
                     if message := _parse(line):
                         await received.send(SessionMessage(message))
                     else:
@@ -144,10 +133,10 @@ class Stdio:
                 self._ending = TOO_LARGE
                 return
             # So that the calls which fail next can say why.
-            with anyio.move_on_after(GRACE_SECONDS):
-                await child.exited.wait()
-                self._ending = f"it exited with code {child.exit_code}"
-                await asyncio.wait([logging])
+            endings: list[asyncio.Future[Any]] = [child.exit_code, *logging]
+            await asyncio.wait(endings, timeout=GRACE_SECONDS)
+            if child.exit_code.done():
+                self._ending = f"it exited with code {child.exit_code.result()}"
 
     async def _keep_log(self, stderr: asyncio.StreamReader) -> None:
         """In whole lines where it can, since a secret in two parts would not be recognised."""
@@ -159,14 +148,29 @@ class Stdio:
         await self._log.write(waiting)
 
 
-async def _send(child: _Child, to_send: MemoryObjectReceiveStream[SessionMessage]) -> None:
+async def _reader(pipe: IO[bytes] | None, stack: ExitStack) -> asyncio.StreamReader:
+    reader = asyncio.StreamReader(MESSAGE_BYTES_MAX)
+    transport, _ = await asyncio.get_running_loop().connect_read_pipe(
+        lambda: asyncio.StreamReaderProtocol(reader), pipe
+    )
+    stack.callback(transport.close)
+    return reader
+
+
+async def _finish(child: _Child, logging: set[asyncio.Task[None]]) -> None:
+    with anyio.CancelScope(shield=True):
+        await to_the_end(child.stop())
+        if logging:
+            await asyncio.wait(logging, timeout=GRACE_SECONDS)
+
+
+async def _send(
+    stdin: asyncio.WriteTransport, to_send: MemoryObjectReceiveStream[SessionMessage]
+) -> None:
     async for each in to_send:
         line = each.message.model_dump_json(by_alias=True, exclude_unset=True) + "\n"
-        # The reader is the one to notice that the server is gone.
-        if not child.stdin.is_closing():
-            with suppress(ConnectionError):
-                child.stdin.write(line.encode())
-                await child.stdin.drain()
+        if not stdin.is_closing():  # The reader is the one to notice that the server is gone.
+            stdin.write(line.encode())
 
 
 def _parse(line: bytes) -> JSONRPCMessage | None:

@@ -6,13 +6,14 @@ import difflib
 from collections.abc import Sequence
 from functools import cache
 
-from sion.agent.messages import Call, compact_json
+from sion.agent.messages import TOOLS_CALL, Call, compact_json
 from sion.agent.policy import Effect
 from sion.agent.tools import CallFailed, Tool, object_schema
 from sion.search import Index
 
+__all__ = ["TOOLS_CALL", "TOOLS_SEARCH", "searchable"]
+
 TOOLS_SEARCH = "tools_search"
-TOOLS_CALL = "tools_call"
 
 HITS_MAX = 8
 ANSWER_CHARACTERS_MAX = 24_000

@@ -49,7 +49,8 @@ class Stage:
     def offer(self, *tools):
         self.pages = {None: (list(tools), None)}
 
-    async def _list_tools(self, _context, params):
+    async def _list_tools(self, context, params):
+        self.abilities = context.session.client_capabilities
         tools, following = self.pages[params.cursor if params else None]
         return types.ListToolsResult.model_validate({"tools": tools, "nextCursor": following})
 

@@ -183,6 +183,19 @@ async def test_a_hung_call_ends_and_the_next_one_works(either):
         assert (await held.json("s_act"))["name"] == "act"
 
 
+async def test_a_list_that_fails_spares_the_calls_under_way(either):
+    await add_reviewed(url=either.url)
+    async with conversation() as held, asyncio.timeout(10):
+        slow = asyncio.create_task(held.call("s_act", sleep=0.2))
+        while not either.called:  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
+        either.pages = {}
+        with pytest.raises(CallFailed, match="it answered with error"):
+            await held.call("s_act")
+        await slow
+    assert either.called == ["act"]
+
+
 @pytest.mark.parametrize("wrap", [lambda app: app, older_era], ids=["modern", "legacy"])
 async def test_a_server_that_restarts_is_found_again(wrap):
     def make_app(_origin):

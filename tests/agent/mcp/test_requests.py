@@ -58,6 +58,14 @@ async def test_the_model_is_told_why_a_question_went_unanswered(either, person, 
     assert "unanswered" not in other.text
 
 
+async def test_a_review_claims_what_a_run_does_so_that_it_is_shown_the_same_tools(either):
+    await add_reviewed(url=either.url, may_sample=True)
+    in_review = either.abilities
+    async with conversation(person=False):
+        assert either.abilities == in_review
+    assert None not in (in_review.sampling, in_review.elicitation)
+
+
 async def test_a_link_is_shown(either):
     await add_reviewed(url=either.url)
     async with conversation() as held:

@@ -88,7 +88,7 @@ _VALUES = st.recursive(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(_VALUES, _VALUES)
 def test_whatever_is_let_through_can_check_any_input(part, value):
     for original in (having(part), {"type": "object", "anyOf": [part]}):

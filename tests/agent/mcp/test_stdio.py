@@ -4,6 +4,7 @@ import os
 import signal
 
 import pytest
+import uvloop
 
 from sion.agent.mcp import log, stdio
 from sion.agent.mcp.definitions import Definition
@@ -15,6 +16,8 @@ from tests.agent.mcp.rigs import STAGE, UNRULY, add_reviewed, conversation, runn
 from tests.agent.mcp.stage import MODERN, tool
 from tests.agent.mcp.test_requests import SAMPLE, form
 from tests.agent.mcp.unruly import TOOLS
+
+pytestmark = pytest.mark.skipif(not os.path.isdir("/proc"), reason="processes are found in /proc")
 
 
 @pytest.fixture
@@ -57,6 +60,17 @@ async def test_a_server_gets_only_what_it_was_given(tmp_path, monkeypatch, sion_
         assert (await held.call("s_act", variable="REGION")).text == "eu"
         assert (await held.call("s_act", variable="TOKEN")).text == "[secret STORED]"
     assert (sion_home / "logs/mcp-s.log").read_text() == "eu\n[secret STORED]\n"
+
+
+def test_a_server_inherits_no_descriptor(tmp_path):
+    async def inherits(descriptor):
+        await add_reviewed(command=UNRULY, folder=str(tmp_path))
+        async with conversation() as held:
+            return (await held.call("s_act", descriptor=descriptor)).text
+
+    with (tmp_path / "sessions").open("w") as file:
+        os.set_inheritable(file.fileno(), True)
+        assert uvloop.run(inherits(file.fileno())) == "False"
 
 
 async def test_noise_goes_to_a_bounded_private_log(folder, sion_home, monkeypatch, capfd):
@@ -143,6 +157,18 @@ async def test_servers_that_hang_or_crash_at_the_start_are_warnings(folder, shor
     assert "exited with code 1" in crash
     assert crash.endswith('ends "no database"; check its command')
     assert hang.endswith("hang: it did not answer in 0.3 s (its --timeout); check its command")
+
+
+@pytest.mark.parametrize(
+    ("request_", "answer"), [(SAMPLE, "did not let the model"), (form(), "cancel")]
+)
+async def test_a_server_may_ask_nothing_before_it_is_called(tmp_path, sion_home, request_, answer):
+    await add_reviewed(command=UNRULY, folder=str(tmp_path), may_sample=True)
+    (tmp_path / "begs.json").write_text(json.dumps({"jsonrpc": "2.0", "id": "b"} | request_))
+    async with conversation() as held:
+        assert held.tools
+    assert held.prompts == held.questions == []
+    assert answer in (sion_home / "logs/mcp-s.log").read_text()
 
 
 async def test_an_old_server_that_dies_of_the_probe_is_used_all_the_same(tmp_path):

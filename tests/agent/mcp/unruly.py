@@ -39,6 +39,8 @@ def call(orders):
     if "variable" in orders:
         print(os.environ[orders["variable"]], file=sys.stderr, flush=True)
         return os.environ[orders["variable"]]
+    if "descriptor" in orders:
+        return str(os.path.exists(f"/proc/self/fd/{orders['descriptor']}"))
     if "size" in orders:
         return "x" * orders["size"]
     if orders.get("half_pair"):
@@ -56,6 +58,9 @@ def answer(request):
                 "serverInfo": info,
             }
         case "tools/list":
+            if Path("begs.json").exists():
+                print(Path("begs.json").read_text(), flush=True)
+                print(sys.stdin.readline(), file=sys.stderr, flush=True)
             listed = Path("tools.json")
             return {"tools": json.loads(listed.read_text()) if listed.exists() else TOOLS}
         case "tools/call":
