@@ -27,8 +27,8 @@ OPERATIONS_BYTES_MAX = api.REQUEST_BYTES_MAX // 2
 """The rest of a request is room for the transactions' other fields and the signature."""
 
 Attachment = tuple[Journal, Call, bytes, str]
-Evidence = Callable[[Sequence[Transaction], Sequence[bytes]], list[Attachment]]
-"""What the journal must hold of these transactions and their digests before they leave."""
+Evidence = Callable[[list[bytes], list[bytes], str], list[Attachment]]
+"""What the journal must hold before transactions leave, from their bodies, digests and lead."""
 
 
 @dataclass(eq=False)
@@ -41,6 +41,8 @@ class _Parcel:
     size: int
     answer: asyncio.Future[list[Result]] = field(default_factory=asyncio.Future)
     transactions: list[Transaction] = field(default_factory=list)
+    lead: str = ""
+    """Where a person can look them up."""
 
     def fail(self, error: Exception) -> None:
         if not self.answer.done():
@@ -84,7 +86,7 @@ class Batcher:
     async def send(
         self, wallet: Wallet, operations: Sequence[Operation], evidence: Evidence
     ) -> list[Result]:
-        """Raises OutcomeUnknown if no answer came. After any other SionError nothing has run."""
+        """Raises OutcomeUnknown with the lead if no answer came. Other SionErrors sent nothing."""
         parcel = _Parcel(wallet, operations, evidence, sum(map(_checked_size, operations)))
         if wallet.signer is None:
             await self._dispatch([parcel])
@@ -140,8 +142,10 @@ class Batcher:
             results = iter(await self._client.submit(signed))
         except NodeError:
             raise
-        except SionError as error:
-            raise OutcomeUnknown(str(error)) from None
+        except SionError:
+            for parcel in parcels:
+                parcel.fail(OutcomeUnknown(parcel.lead))
+            return
         for parcel in parcels:
             own = [next(results) for _ in parcel.transactions]
             if not parcel.answer.done():
@@ -176,8 +180,12 @@ def _draft(signer: Signer, parcel: _Parcel) -> list[Attachment]:
     try:
         senders = [parcel.wallet.account] * len(parcel.operations)
         parcel.transactions = signer.draft(parcel.operations, senders=senders)
-        digests = [signer.domains.transaction.digest(each.encode()) for each in parcel.transactions]
-        return parcel.evidence(parcel.transactions, digests)
+        bodies = [each.encode() for each in parcel.transactions]
+        digests = [signer.domains.transaction.digest(body) for body in bodies]
+        more = f" and the {len(digests) - 1} after it" if len(digests) > 1 else ""
+        until = parcel.transactions[0].valid_until
+        parcel.lead = f"transaction {digests[0].hex()}{more}, which can run until Pulse {until}"
+        return parcel.evidence(bodies, digests, parcel.lead)
     except Exception as error:
         parcel.fail(error)
         return []

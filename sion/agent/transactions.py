@@ -90,9 +90,8 @@ class Sender:
     ) -> list[Result]:
         """For calls that share their transactions. `note` gets each call and the digests."""
 
-        def evidence(drafted: Sequence[Transaction], digests: Sequence[bytes]) -> list[Attachment]:
-            bodies, lead = [each.encode() for each in drafted], _lead(drafted, digests)
-            kept = (_Sent(EVIDENCE_VERSION, bodies, [*digests], note(c, digests)) for c in calls)
+        def evidence(bodies: list[bytes], digests: list[bytes], lead: str) -> list[Attachment]:
+            kept = (_Sent(EVIDENCE_VERSION, bodies, digests, note(call, digests)) for call in calls)
             return [
                 (self.journal, call, msgspec.msgpack.encode(sent), lead)
                 for call, sent in zip(calls, kept, strict=True)
@@ -107,18 +106,9 @@ class Sender:
     async def _send(
         self, wallet: Wallet, operations: Sequence[Operation], evidence: Evidence
     ) -> list[Result]:
-        lead = ""
-
-        def noting_lead(
-            drafted: Sequence[Transaction], digests: Sequence[bytes]
-        ) -> list[Attachment]:
-            nonlocal lead
-            lead = _lead(drafted, digests)
-            return evidence(drafted, digests)
-
         try:
-            return await self.batcher.send(wallet, operations, noting_lead)
-        except OutcomeUnknown:
+            return await self.batcher.send(wallet, operations, evidence)
+        except OutcomeUnknown as lead:
             raise CallInDoubt(f"no answer came for {lead}. {_ASK_AGAIN}") from None
         except SionError as error:
             raise CallFailed(f"not sent: {error}") from None
@@ -171,9 +161,3 @@ class Sender:
     async def outcome_line(self, result: Result) -> str:
         # Naming an account may read every wallet's file.
         return await asyncio.to_thread(outcome_line, result, self.wallets.name_of)
-
-
-def _lead(transactions: Sequence[Transaction], digests: Sequence[bytes]) -> str:
-    more = f" and the {len(digests) - 1} after it" if len(digests) > 1 else ""
-    last_pulse = transactions[0].valid_until
-    return f"transaction {digests[0].hex()}{more}, which can run until Pulse {last_pulse}"

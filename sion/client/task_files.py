@@ -11,7 +11,7 @@ from sion.crypto.bundle import bundle_root, decode_bundle, encode_bundle
 from sion.crypto.hashing import DIGEST_BYTES, Domain
 from sion.ledger.claims import Claim
 from sion.ledger.fields import check_text
-from sion.store.files import sion_home, write_file
+from sion.store.files import StoreError, sion_home, write_file
 
 DESCRIPTION_BYTES_MAX = 1 << 20
 CHECK_SCRIPT = "check.sh"
@@ -43,12 +43,12 @@ class TaskFiles:
     def keep_spec(self, description: str, check: Mapping[str, bytes] | None = None) -> Spec:
         root = self._keep("checks", encode_bundle(check)) if check else None
         spec = Spec(description, root)
-        write_file(self.folder / "specs" / spec.digest.hex(), spec.encode())
+        _write(self.folder / "specs" / spec.digest.hex(), spec.encode())
         return spec
 
     def spec(self, digest: bytes) -> Spec | None:
-        path = self.folder / "specs" / digest.hex()
-        if path.is_file() and _SPEC.digest(content := path.read_bytes()) == digest:
+        content = _read(self.folder / "specs" / digest.hex())
+        if content is not None and _SPEC.digest(content) == digest:
             return msgspec.msgpack.decode(content, type=Spec)
         return None
 
@@ -64,24 +64,35 @@ class TaskFiles:
         return self._kept("outputs", digest)
 
     def note_result(self, claim: Claim) -> None:
-        write_file(self._result_note(claim), claim.id)
+        _write(self._result_note(claim), claim.id)
 
     def earlier_result(self, claim: Claim) -> bytes | None:
         """The id of the same result as it was last drafted here, perhaps at another Pulse."""
-        path = self._result_note(claim)
-        noted = path.read_bytes() if path.is_file() else b""
+        noted = _read(self._result_note(claim)) or b""
         return noted if len(noted) == DIGEST_BYTES else None
 
     def _result_note(self, claim: Claim) -> Path:
         return self.folder / "results" / replace(claim, valid_for=1).id.hex()
 
     def _kept(self, kind: str, root: bytes) -> bytes | None:
-        path = self.folder / kind / root.hex()
-        if path.is_file() and bundle_root(content := path.read_bytes()) == root:
-            return content
-        return None
+        content = _read(self.folder / kind / root.hex())
+        return content if content is not None and bundle_root(content) == root else None
 
     def _keep(self, kind: str, content: bytes) -> bytes:
         root = bundle_root(content)
-        write_file(self.folder / kind / root.hex(), content)
+        _write(self.folder / kind / root.hex(), content)
         return root
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes() if path.is_file() else None
+    except OSError as error:
+        raise StoreError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _write(path: Path, content: bytes) -> None:
+    try:
+        write_file(path, content)
+    except OSError as error:
+        raise StoreError(f"cannot write in {path.parent}: {error.strerror}") from None

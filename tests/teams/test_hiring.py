@@ -174,6 +174,9 @@ async def test_what_is_never_posted(agents, lead):
         with pytest.raises(CallFailed, match=f"not sent: .*{cause}"):
             await post(lead, **changes)
     assert (agents.faulty.batches, TaskFiles().folder.exists()) == ([], False)
+    TaskFiles().folder.write_text("in the way")
+    with pytest.raises(CallFailed, match="not sent: cannot write in"):
+        await post(lead)
 
 
 async def test_the_escrow_keeps_to_the_charter(agents, contractor):
