@@ -1,3 +1,6 @@
+import asyncio
+import itertools
+import json
 import os
 
 import pytest
@@ -6,6 +9,8 @@ from hypothesis import settings
 from sion._native import simd
 from sion.client import Client
 from sion.node.devnet import Settings, serve_devnet
+from tests.agent.rigs import Helper, register_helper
+from tests.commands import invoke
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -52,3 +57,38 @@ async def node(tmp_path):
 async def client(node):
     async with Client(node.url, patience_seconds=2) as connected:
         yield connected
+
+
+@pytest.fixture
+async def helper(client):
+    """An agent with 20 USD that may pay only bob, 10 at a time, and has 1 USD for fees."""
+    wallets = await client.wallets()
+    wallet = wallets.create("helper")
+    return Helper(client, wallets, wallet, await register_helper(client, wallets, wallet))
+
+
+@pytest.fixture
+def sion(node, monkeypatch):
+    """`await sion("send alice bob 1")` runs the command line against the `node` fixture.
+
+    It fails the test unless the command exits with `code`, and returns what was printed.
+    """
+    monkeypatch.setenv("SION_NODE", node.url)
+
+    async def run(*arguments, code=0):
+        return await asyncio.to_thread(invoke, *arguments, code=code)
+
+    return run
+
+
+@pytest.fixture
+def scripted(tmp_path):
+    """`scripted(entry, ...)` writes a script, and gives the spec of the model that follows it."""
+    numbers = itertools.count(1)
+
+    def write(*entries):
+        path = tmp_path / f"script-{next(numbers)}.json"
+        path.write_text(json.dumps(entries))
+        return f"script:{path}"
+
+    return write

@@ -250,7 +250,7 @@ class Conversation:
         record = self.record
         payer = Payer(
             *(self._lineage, record.wallet, record.id, self.current.id),
-            *(record.settings.run_budget, record.profile),
+            *(record.settings.run_budget, record.profile, record.above),
         )
         return Metered(model, self.runtime.bill, payer, self._prices)
 

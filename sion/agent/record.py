@@ -114,9 +114,8 @@ class SessionRecord(Struct, frozen=True, kw_only=True):
     task: str = ""
     started_seconds: float
     profile: str | None = None
-    parent: str | None = None
-    """The session that spawned this one's agent."""
-    depth: int = 0
+    above: tuple[str, ...] = ()
+    """The session that spawned this one's agent, and then those above it."""
     status: Status = Status.RUNNING
     why: str = ""
     """What led to an ending that is neither done nor a wait."""
@@ -124,3 +123,11 @@ class SessionRecord(Struct, frozen=True, kw_only=True):
     decisions: tuple[Decision, ...] = ()
     marks: Marks = Marks()
     compaction: Compaction = Compaction()
+
+    @property
+    def parent(self) -> str | None:
+        return self.above[0] if self.above else None
+
+    @property
+    def depth(self) -> int:
+        return len(self.above)

@@ -267,8 +267,10 @@ async def _body(request: web.Request) -> bytes:
 
 async def _json_body(request: web.Request, kind: type[T]) -> T:
     # No other site's page can make a browser send this type, or frames, without asking first.
-    if request.content_type != "application/json":
-        raise BadRequest(f"the Content-Type must be application/json, not {request.content_type}")
+    # aiohttp's own reading of this header raises on some malformed parameters.
+    given = request.headers.get("Content-Type", "none").partition(";")[0].strip().lower()
+    if given != "application/json":
+        raise BadRequest(f"the Content-Type must be application/json, not {given[:80]!a}")
     try:
         return msgspec.json.decode((await _body(request)).removeprefix(b"\xef\xbb\xbf"), type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

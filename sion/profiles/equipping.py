@@ -48,7 +48,7 @@ async def _add_workspace(
     workspace = await asyncio.to_thread(
         Workspace, root, settings.outside, settings.confidential_files
     )
-    equipment.tools += file_tools(workspace)
+    equipment.tools += file_tools(workspace, conversation.redact)
     equipment.screens.append(workspace.screen)
     if settings.storage:
         from sion.agent.tools.storage import storage_tools
@@ -68,7 +68,8 @@ async def _add_sandbox(
 
     settings = conversation.settings
     secrets = await asyncio.to_thread(vault.secrets, settings.secrets)
-    shell = Shell(await open_sandbox(settings.sandbox_image), workspace, settings, secrets)
+    sandbox = await open_sandbox(settings.sandbox_image)
+    shell = Shell(sandbox, workspace, settings, secrets, conversation.redact)
     if settings.shell:
         equipment.tools.append(shell.tool())
     if (command := settings.verify) is not None:

@@ -85,8 +85,7 @@ class Subagents:
         record = replace(
             await runtime.new_record(wallet, assignment.agent, settings, parent.record.profile),
             id=assignment.session,
-            parent=parent.record.id,
-            depth=parent.record.depth + 1,
+            above=(parent.record.id, *parent.record.above),
             # The task that its parent wrote may carry anything that the parent has read.
             marks=parent.record.marks,
         )

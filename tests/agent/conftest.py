@@ -2,7 +2,7 @@ import pytest
 
 from sion.agent.billing.bill import Bill
 from sion.agent.sessions import SessionStore
-from tests.agent.rigs import Helper, Rig, register_helper
+from tests.agent.rigs import Rig
 
 
 @pytest.fixture
@@ -15,11 +15,3 @@ async def store():
 async def rig(store):
     async with Bill.open() as bill:
         yield Rig(store, bill)
-
-
-@pytest.fixture
-async def helper(client):
-    """An agent with 20 USD that may pay only bob, 10 at a time, and has 1 USD for fees."""
-    wallets = await client.wallets()
-    wallet = wallets.create("helper")
-    return Helper(client, wallets, wallet, await register_helper(client, wallets, wallet))

@@ -63,6 +63,7 @@ class Rig:
         self.ran = []
         self.lines = []
         self.now = 1000.0
+        self.session_id = SESSION
         self.verify = None
         self.runtime = Runtime(None, None, store, bill, self._equip, lambda: self.now)
         for effect in Effect:
@@ -77,12 +78,12 @@ class Rig:
 
     async def start(self, model, marks=None, **settings):
         settings = Settings(**{"level": Level.L6, "may_ask": False} | settings)
-        record = session_record(settings=settings, marks=marks or Marks())
+        record = session_record(self.session_id, settings=settings, marks=marks or Marks())
         async with self.store.new(record) as session:
             return await self._run(session, model, Say("Work."))
 
     async def resume(self, model=None, answer=None):
-        async with self.store.take(SESSION) as session:
+        async with self.store.take(self.session_id) as session:
             return await self._run(session, model or self.model, answer)
 
     async def _equip(self, conversation, equipment, stack):

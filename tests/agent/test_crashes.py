@@ -1,7 +1,6 @@
 """A process that is killed at any point of a payment, and then continued, pays exactly once."""
 
 import asyncio
-import json
 import signal
 import sys
 from pathlib import Path
@@ -10,8 +9,9 @@ import pytest
 
 from sion.agent import Say, Status, open_runtime
 from sion.agent.journal import Journal
+from sion.agent.sessions import SessionStore
 from sion.client import USD
-from tests.agent.rigs import pay
+from tests.agent.rigs import call, pay
 
 STEPS = (
     "session stored",
@@ -27,15 +27,14 @@ STEPS = (
 
 
 @pytest.fixture
-def run_killed(helper, tmp_path):
-    script = tmp_path / "script.json"
-    script.write_text(json.dumps([pay(), {"when": "paid:", "say": "Settled."}]))
+def run_killed(helper, scripted):
+    paying = scripted(pay(), {"when": "paid:", "say": "Settled."})
 
-    async def run(step_number):
+    async def run(step_number, model=paying, *options):
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, Path(__file__).with_name("killed.py"), str(step_number)),
             *("--node", helper.client.url, "agent", "run", "helper", "helper", "--task", "Work."),
-            *("--model", f"script:{script}", "--autonomy", "L6"),
+            *("--model", model, "--autonomy", "L6", *options),
         )
         return await process.wait()
 
@@ -75,3 +74,19 @@ async def test_a_message_after_a_crash_sends_nothing(helper, run_killed):
     assert len(await resume(helper, Say("Stop."))) == 1
     assert helper.answers == ["✗ outcome unknown: its run was interrupted"]
     assert await helper.remaining_usd() == 20
+
+
+@pytest.mark.parametrize("step", [3, 4, 5, 6, 9, 10, 13, 14, 15])
+async def test_a_subagent_is_spawned_once_and_pays_once(helper, run_killed, scripted, step):
+    """The steps: the spawn's, the subagent's first, its payment's, its last, and its retirement."""
+    spawning = scripted(call("agent_spawn", name="buyer", budget="5", task="Buy it."))
+    options = "--delegate", "--subagent-model", scripted(pay(), {"say": "Bought."})
+    assert await run_killed(step, spawning, *options) == -signal.SIGKILL
+    async with SessionStore.open() as store:
+        root = (await store.sessions())[-1]
+    assert (await helper.resume(root.id)).status is Status.DONE
+    assert helper.answers[0].endswith("done; it said: Bought. Its calls: ledger_pay ok.")
+    assert (await helper.remaining_usd(), helper.wallets.names()) == (
+        18,
+        ["helper", "helper-buyer"],
+    )

@@ -2,11 +2,12 @@ import asyncio
 
 import pytest
 
-from sion.agent import Level, Status
-from sion.agent.messages import Call, Reply
+from sion.agent import Approve, Level, Say, Status
+from sion.agent.messages import Call, Note, Reply
 from sion.agent.policy import Effect
-from sion.agent.tools import CallFailed, object_schema
-from tests.agent.rigs import SESSION, Replies, results
+from sion.agent.sessions import SessionError
+from sion.agent.tools import CallFailed, Output, object_schema
+from tests.agent.rigs import SESSION, Replies, call, results
 
 
 async def fail(_):
@@ -110,3 +111,55 @@ async def test_asking_ends_the_run_and_the_later_calls_do_not_run(rig):
     assert rig.ran == ["write {}"]
     assert [status for status, _ in results(session)] == ["ok", "not run", "not run"]
     assert [call.tool for call in session.unanswered] == ["spend"]
+
+
+@pytest.mark.parametrize(
+    ("circle", "warned_after", "stopped_after"),
+    [(["read"], 3, 5), (["write"], 3, 5), (["read", "write"], 6, 10), (["missing"], 3, 5)],
+)
+async def test_circling_is_warned_of_and_then_stopped(rig, circle, warned_after, stopped_after):
+    session = await rig.start([{"call": name} for name in circle] * 20)
+    assert (session.record.status, len(results(session))) == (Status.STUCK, stopped_after)
+    notes = [at for at, each in enumerate(session.messages) if isinstance(each, Note)]
+    assert notes == [1 + 2 * warned_after]
+
+
+async def test_a_changing_result_or_a_heeded_warning_is_no_circle(rig):
+    async def count(_):
+        return str(len(rig.ran))
+
+    rig.add("poll", Effect.READ, count)
+    script = ([{"call": "read"}] * 4 + [{"call": "poll"}] * 6) * 2
+    assert (await rig.start(script)).record.status is Status.DONE
+
+
+async def test_a_question_ends_the_run_and_its_answer_is_the_result(rig):
+    asking = call("ask_person", question="Which?", choices=["red", "blue"])
+    script = [{"calls": [asking, call("write")]}, {"when": "answered: blue", "say": "Blue."}]
+    record = (await rig.start(script, may_ask=True)).record
+    assert (record.status, record.waiting.why) == (Status.ASKS, "Which? (red / blue)")
+    assert (await rig.resume()).record.status is Status.ASKS
+    with pytest.raises(SessionError, match="--say"):
+        await rig.resume(answer=Approve("cli:ann"))
+    assert ((await rig.resume(answer=Say("blue"))).last_said, rig.ran) == ("Blue.", [])
+
+
+@pytest.mark.parametrize(("failures", "status"), [(2, Status.DONE), (3, Status.UNVERIFIED)])
+async def test_a_run_is_done_only_once_its_check_passes(rig, failures, status):
+    verdicts = [False] * failures + [True]
+
+    async def verify():
+        return verdicts.pop(0), Output("1 test failed", outside="downloads/log")
+
+    rig.verify = verify
+    session = await rig.start([{"say": "Done."}] * 9, verify="make test")
+    assert (session.record.status, session.turn) == (status, 3)
+    assert session.messages[2].text.endswith("\n1 test failed")
+    assert session.record.marks.outside == "downloads/log"
+
+
+async def test_a_model_may_give_up_on_a_check(rig):
+    script = [{"calls": [call("cannot_complete", why="The data is missing."), call("write")]}]
+    session = await rig.start(script, verify="make test")
+    assert (session.record.status, rig.ran) == (Status.CANNOT_COMPLETE, [])
+    assert (session.record.why, session.unanswered) == ("The data is missing.", [])

@@ -1,6 +1,8 @@
 import pytest
 
-from sion.agent.policy import Effect, Level, judge
+from sion.agent import Level, Status
+from sion.agent.policy import Effect
+from sion.agent.record import Marks
 
 # Read, write, external, spend; then external and spend when tainted.
 TABLE = """
@@ -12,10 +14,17 @@ L4 run    run    ask    refuse ask    refuse
 L5 run    run    run    ask    ask    ask
 L6 run    run    run    run    ask    ask
 """
+MARKS = {"clean": Marks(), "tainted": Marks("a page", 1000), "secret": Marks(confidential="a file")}
 
 
+@pytest.mark.parametrize("marks", MARKS)
 @pytest.mark.parametrize("row", TABLE.strip().splitlines())
-def test_every_cell(row):
+async def test_every_cell(rig, row, marks):
     level, *cells = row.split()
-    for tainted, expected in ((False, cells[:4]), (True, cells[:2] + cells[4:])):
-        assert [judge(Level(level), each, tainted=tainted).value for each in Effect] == expected
+    verdicts = []
+    for number, effect in enumerate(Effect):
+        rig.session_id, rig.ran = str(number) * 16, []
+        session = await rig.start([{"call": effect.value}], MARKS[marks], level=Level(level))
+        asked = session.record.status is Status.NEEDS_APPROVAL
+        verdicts.append("run" if rig.ran else "ask" if asked else "refuse")
+    assert verdicts == (cells[:4] if marks == "clean" else cells[:2] + cells[4:])

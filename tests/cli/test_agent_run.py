@@ -139,7 +139,10 @@ async def test_errors(sion, run, tmp_path):
     assert (await sion("agent sessions")).out == ""
     for usage in (
         "run helper helper --task Work. --model script:a --autonomy L7",
-        "run helper helper --task Work. --model script:a --model script:b",
+        "run helper helper --task Work.",
+        "run helper helper --task Work. --model script:a --shell",
+        "run helper helper --task Work. --model script:a --review-model script:a",
+        "continue abcd --always",
         "run helper helper --task Work. --model script:a --max-turns 0",
         "continue abcd --approve --decline no",
         "continue abcd --request 12345678",
