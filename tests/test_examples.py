@@ -37,7 +37,8 @@ def ids_in(printed, *shapes):
     found = []
     for line, shape in zip(printed.lines, shapes, strict=True):
         pattern = re.sub("|".join(_BLANKS), lambda blank: _BLANKS[blank[0]], re.escape(shape))
-        assert (match := re.fullmatch(pattern, line)), f"{line}\n{shape}"
+        match = re.fullmatch(pattern, line)
+        assert match, f"{line}\n{shape}"
         found += match.groups()
     return found
 
@@ -107,7 +108,8 @@ async def test_a_hidden_check_and_a_way_out(sion, work):
         await work("lead", "lead-with-check", "L6"),
         OPENING,
         '  → task_post {"amount":"5","check":{"files":…"must_attest":["reviewer-1"],…',
-        f"{posted(5)}its check <8> is fixed in its spec and kept here for its verifiers; {NO_JUDGE}",
+        f"{posted(5)}its check <8> is fixed in its spec and kept here for its verifiers; "
+        + NO_JUDGE,
         '  → task_post {"amount":"3",…',
         posted(3) + NO_JUDGE,
         *("agent: Both tasks are posted…", CLOSING),

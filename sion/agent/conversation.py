@@ -17,7 +17,7 @@ from sion.agent.billing.prices import Prices, context_window
 from sion.agent.calls import Calls, Outcome
 from sion.agent.compaction import Limit, View
 from sion.agent.equipment import Equipment
-from sion.agent.events import Answered, Called, Ended, Listener, Noticed, Started
+from sion.agent.events import Answered, Asked, Called, Ended, Listener, Noticed, Started
 from sion.agent.guards import FailureBlockingToolset, InputCheckedToolset
 from sion.agent.journal import Journal, RecordingToolset, ReplayingToolset
 from sion.agent.loop import Loop
@@ -148,6 +148,12 @@ class Conversation:
         await self.session.settled()
         self.current = within or self._new_run()
         session, emit = self.session, self.audience.on_event
+        if answer is None and (waiting := self.record.waiting):
+            # Judged anew, it would run unapproved once the taint that held it had lapsed.
+            asked = Called(waiting.call), Asked(self.record, waiting)
+            for event in (Started(self.record), *asked, Ended(self.record)):
+                emit(event)
+            return self.record
         hold = self._quarantine.hold if self._quarantine else None
         calls = Calls(
             session, self.toolset, emit, self.runtime.clock, self.current.brake.check, hold

@@ -33,6 +33,11 @@ class Status(StrEnum):
     def waits(self) -> bool:
         return self in (Status.NEEDS_APPROVAL, Status.ASKS)
 
+    @property
+    def was_cut_short(self) -> bool:
+        """By something other than the work itself."""
+        return self in (Status.INTERRUPTED, Status.STOPPED, Status.MODEL_FAILURE)
+
 
 class Decision(Struct, frozen=True):
     """A person's answer about one call: the one with this key, in this turn of the session."""

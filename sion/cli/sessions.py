@@ -40,8 +40,8 @@ def sessions(as_json: bool) -> None:
 @json_option
 @node_options
 def waiting(as_json: bool) -> None:
-    """List what waits for a person, oldest first: approvals, questions, runs that were cut short
-    and calls whose outcome is unknown."""
+    """List what waits for a person, oldest first: approvals, questions, calls whose outcome is
+    unknown, and subagents that were cut short and still hold a budget."""
 
     async def read(store: SessionStore) -> list[tuple[SessionRecord, list[journal.Entry]]]:
         in_doubt = await journal.all_unknown(store)
@@ -49,7 +49,7 @@ def waiting(as_json: bool) -> None:
             (record, in_doubt.get(record.id, []))
             for record in reversed(await store.sessions())
             if record.status.waits
-            or record.status in (Status.INTERRUPTED, Status.STOPPED, Status.MODEL_FAILURE)
+            or (record.parent and record.status.was_cut_short)
             or (record.id in in_doubt and record.status is not Status.RUNNING)
         ]
 

@@ -270,7 +270,7 @@ async def _json_body(request: web.Request, kind: type[T]) -> T:
     # aiohttp's own reading of this header raises on some malformed parameters.
     given = request.headers.get("Content-Type", "none").partition(";")[0].strip().lower()
     if given != "application/json":
-        raise BadRequest(f"the Content-Type must be application/json, not {given[:80]!a}")
+        raise BadRequest(f"the Content-Type must be application/json, not {given[:80]}")
     try:
         return msgspec.json.decode((await _body(request)).removeprefix(b"\xef\xbb\xbf"), type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

@@ -12,8 +12,6 @@ from sion.errors import SionError
 
 SPAWN_TOOL = "agent_spawn"
 
-_MAY_GO_ON = (Status.RUNNING, Status.INTERRUPTED, Status.STOPPED, Status.MODEL_FAILURE)
-
 
 def session_of(spawn_key: str) -> str:
     """A subagent's session is named after the call that spawned it, so it is begun only once."""
@@ -21,7 +19,8 @@ def session_of(spawn_key: str) -> str:
 
 
 def is_over(record: SessionRecord) -> bool:
-    return not record.status.waits and record.status not in _MAY_GO_ON
+    status = record.status
+    return not (status.waits or status.was_cut_short or status is Status.RUNNING)
 
 
 async def retire(conversation: Conversation, record: SessionRecord) -> None:

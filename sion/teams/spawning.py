@@ -84,9 +84,8 @@ class Spawner:
             tokens, fee_money = self._tokens_for(len(calls)), _fee_money_for(len(calls), info)
         may_delegate = self._parent.record.depth + 1 < DEPTH_MAX
         sized = size_children(info.agent, now, [*budgets.values()], may_delegate=may_delegate)
-        # The card also keeps two sessions' spawns in one Pulse from being one transaction.
         children = tuple(
-            Child(budgets[call.id], caveats, None, fee_money, self._card(call))
+            Child(budgets[call.id], caveats, None, fee_money)
             for call, caveats in zip(calls, sized, strict=True)
         )
 
@@ -129,10 +128,6 @@ class Spawner:
                 f"{needed}; spawn fewer, or do the work yourself"
             )
         return share
-
-    def _card(self, call: Call) -> str:
-        session = session_of(self._sender.journal.key(call))
-        return f"subagent {call.input['name']}, for session {session}"
 
 
 def _fee_money_for(count: int, parent: AgentInfo) -> int:

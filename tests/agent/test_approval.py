@@ -109,3 +109,11 @@ async def test_a_call_through_tools_call_is_judged_as_itself(rig):
     assert (rig.ran, rig.lines[1]) == ([], '  → hidden {"n":1}')
     await rig.resume(answer=Approve(ANN))
     assert rig.ran == ['hidden {"n":1}']
+
+
+async def test_a_held_call_stays_held_when_its_taint_lapses(rig):
+    rig.add("fetch", Effect.READ, PAGE)
+    await rig.start([call("fetch"), call("spend")])
+    rig.now += 2 * TAINT_SECONDS
+    assert (await rig.resume()).record.status is Status.NEEDS_APPROVAL
+    assert (rig.ran, rig.lines[-3:]) == (["fetch {}"], rig.lines[-7:-4])

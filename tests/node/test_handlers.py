@@ -160,6 +160,11 @@ async def test_a_bad_read_names_its_cause(http, path, status, cause):
         ({"json": {"envelope": []}}, 400, "unknown field"),
         ({"data": '{"envelopes": [""]}'}, 400, "must be application/json, not text/plain"),
         (
+            {"data": "{}", "headers": {"Content-Type": "text/plain; charset*"}},
+            400,
+            "not text/plain",
+        ),
+        (
             {"data": "[" * 100_000, "headers": {"Content-Type": "application/json"}},
             400,
             "cannot read",
