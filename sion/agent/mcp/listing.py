@@ -2,22 +2,19 @@
 
 import json
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import msgspec
-from mcp import Client, ClientSession
+from mcp import Client
 from mcp_types import ListToolsResult, PaginatedResult
-from mcp_types.methods import validate_server_result
-from pydantic import ValidationError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from sion.agent.mcp.definitions import Definition
-from sion.agent.mcp.schemas import InputSchema, Unusable, input_schema
 
 PAGES_MAX = 100
 ITEMS_MAX = 1000
-DEFINITION_CHARACTERS_MAX = 32_000
+DEFINITION_BYTES_MAX = 32_000
 
 _AS_SENT = "sion/tools"
 
@@ -34,24 +31,12 @@ class Listing(Generic[Item]):
 
 @dataclass(frozen=True)
 class Offer:
-    """A listed tool."""
+    """A listed tool. This is made before every call, so the slow checks are left to a review."""
 
-    definition: Definition | None
-    """None if it was too large to keep."""
     name: str
-    conforms: bool
-
-    def checked(self) -> tuple[Definition, InputSchema]:
-        """Raises Unusable, with a reason that stands alone. It takes a millisecond or more."""
-        if self.definition is None:
-            raise Unusable(f"its definition has over {DEFINITION_CHARACTERS_MAX:,} characters")
-        try:
-            schema = input_schema(self.definition.input_schema)
-        except Unusable as fault:
-            raise Unusable(f"its input schema {fault}") from None
-        if not self.conforms:
-            raise Unusable("its definition does not follow the protocol")
-        return self.definition, schema
+    definition: Definition | None
+    fault: str = ""
+    """Why there is no definition."""
 
 
 async def read_pages(
@@ -82,7 +67,7 @@ async def list_tools(client: Client) -> Listing[Offer]:
     for offer in listing.items:
         # Of two definitions under one name, nobody can say which one a call would reach.
         if offers.setdefault(offer.name, offer) != offer:
-            offers[offer.name] = Offer(offer.definition, offer.name, conforms=False)
+            offers[offer.name] = Offer(offer.name, None, "it is listed in two ways")
     return Listing(list(offers.values()), listing.cut_short)
 
 
@@ -98,25 +83,26 @@ async def keep_tools_as_sent(
         for tool in page["tools"][: ITEMS_MAX + 1]
         if isinstance(tool, dict) and isinstance(tool.get("name"), str)
     ]
-    conforming = [tool for tool in named if _conforms(message.context, page, tool)]
-    return page | {"tools": conforming, "_meta": {_AS_SENT: named}}
-
-
-def _conforms(session: ClientSession, page: dict[str, Any], tool: dict[str, Any]) -> bool:
-    alone = page | {"tools": [tool], "ttlMs": 0}
-    with suppress(ValidationError, ValueError):
-        validate_server_result("tools/list", session.protocol_version or "", alone)
-        json.dumps(tool, allow_nan=False)
-        return True
-    return False
+    # The SDK needs to know only which arguments a call repeats in headers.
+    modern = message.context.protocol_version in MODERN_PROTOCOL_VERSIONS
+    with_headers = [
+        {"name": tool["name"], "inputSchema": schema | {"type": "object", "$schema": ""}}
+        for tool in named
+        if modern
+        and isinstance(schema := tool.get("inputSchema"), dict)
+        and b"x-mcp-header" in msgspec.json.encode(schema)
+    ]
+    # As text, which the SDK does not copy again and again.
+    return page | {"tools": with_headers, "_meta": {_AS_SENT: json.dumps(named)}}
 
 
 def _offers(page: ListToolsResult) -> list[Offer]:
-    conforming = {tool.name for tool in page.tools}
-    offers = []
-    for tool in (page.meta or {}).get(_AS_SENT, ()):
-        definition = msgspec.convert(tool, Definition)
-        fits = len(json.dumps(definition.parts, ensure_ascii=False)) <= DEFINITION_CHARACTERS_MAX
-        name = definition.name[:DEFINITION_CHARACTERS_MAX]
-        offers.append(Offer(definition if fits else None, name, name in conforming))
-    return offers
+    tools = json.loads((page.meta or {})[_AS_SENT])
+    return list(map(_offer, msgspec.convert(tools, list[Definition])))
+
+
+def _offer(definition: Definition) -> Offer:
+    if len(msgspec.json.encode(definition)) > DEFINITION_BYTES_MAX:
+        fault = f"its definition has over {DEFINITION_BYTES_MAX:,} bytes"
+        return Offer(definition.name[:200], None, fault)
+    return Offer(definition.name, definition)

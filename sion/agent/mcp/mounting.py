@@ -111,7 +111,7 @@ def _tool(link: Link, tool: Usable, name: str, warn: Callable[[str], None]) -> T
 
     def check_pin(listed: Listing[Offer]) -> None:
         offer = next((each for each in listed.items if each.name == definition.name), None)
-        now = offer.definition if offer and offer.conforms else None
+        now = offer.definition if offer else None
         if now is None or now.digest != definition.digest:
             cause = (
                 f"{name} {'has changed' if offer else 'is gone'} since it was reviewed, so it was "

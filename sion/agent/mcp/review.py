@@ -1,14 +1,17 @@
 """How the tools that a server lists stand to its pins, and pinning them."""
 
 import asyncio
+import json
 from dataclasses import dataclass
 from typing import Literal
+
+from mcp.shared.inbound import find_invalid_x_mcp_header
 
 from sion.agent.mcp.connection import Route
 from sion.agent.mcp.definitions import Definition, digest_of
 from sion.agent.mcp.link import Link
 from sion.agent.mcp.listing import Offer
-from sion.agent.mcp.schemas import InputSchema, Unusable
+from sion.agent.mcp.schemas import InputSchema, Unusable, input_schema
 from sion.agent.mcp.servers import Server, Servers
 from sion.agent.mcp.transport import Unavailable
 from sion.errors import SionError
@@ -84,8 +87,30 @@ def _judge(server: Server, offers: list[Offer], cut_short: str | None) -> Review
     usable, unusable = [], {}
     for offer in offers:
         try:
-            usable.append(Usable(*offer.checked(), pins.get(offer.name)))
+            usable.append(_usable(offer, pins.get(offer.name)))
         except Unusable as fault:
             unusable[offer.name] = str(fault)
     gone = sorted(pins.keys() - {tool.definition.name for tool in usable})
     return Review(server, usable, unusable, gone, cut_short)
+
+
+def _usable(offer: Offer, pin: Definition | None) -> Usable:
+    """Raises Unusable."""
+    if (definition := offer.definition) is None:
+        raise Unusable(offer.fault)
+    try:
+        pinned = pin is not None and pin.digest == definition.digest
+        schema = input_schema(definition.input_schema, known_valid=pinned)
+    except Unusable as fault:
+        raise Unusable(f"its input schema {fault}") from None
+    if not isinstance(definition.description, str | None):
+        raise Unusable("its description is no text")
+    if not isinstance(definition.annotations, dict | None):
+        raise Unusable("its annotations are no object")
+    if find_invalid_x_mcp_header(definition.input_schema):
+        raise Unusable("its x-mcp-header marks do not follow the protocol")
+    try:
+        json.dumps(definition.parts, allow_nan=False)
+    except ValueError:
+        raise Unusable("it holds a number that JSON does not have") from None
+    return Usable(definition, schema, pin)

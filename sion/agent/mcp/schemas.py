@@ -32,7 +32,7 @@ Schema = dict[str, Any]
 
 
 class Unusable(Exception):
-    """The message goes on from "its input schema"."""
+    """The message says why a tool is left out."""
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,15 @@ class InputSchema:
         return {self.renamed.get(name, name): value for name, value in input.items()}
 
 
-def input_schema(original: object) -> InputSchema:
+def input_schema(original: object, *, known_valid: bool = False) -> InputSchema:
+    """Validating takes some milliseconds, which add up over a thousand tools."""
     if not isinstance(original, dict) or original.get("type") != "object":
         raise Unusable("is not that of an object")
     subschemas: list[Schema] = []
     schema = _loosened(original, subschemas, depth=0)
     try:
-        Draft202012Validator.check_schema(schema)
+        if not known_valid:
+            Draft202012Validator.check_schema(schema)
     except SchemaError as error:
         raise Unusable(f"is not valid at {error.json_path[:80]}") from None
     references = _References(schema, subschemas)

@@ -8,10 +8,12 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
+import msgspec
 import uvicorn
 from starlette.responses import PlainTextResponse
 
 from sion.agent.mcp import Host, mount
+from sion.agent.mcp.definitions import Definition
 from sion.agent.mcp.review import review
 from sion.agent.mcp.servers import Server, Servers
 from sion.agent.messages import Call, Reply
@@ -75,6 +77,13 @@ async def conversation(*names, person=True, taken=()):
 async def add_reviewed(name="s", **settings):
     Servers().add(server := Server(name=name, **settings))
     (await review(server)).record(accept=True)
+
+
+def add_pinned(stage, name="s", **settings):
+    """As a review would leave it, without the connection that one costs."""
+    listed = (tool for tools, _ in stage.pages.values() for tool in tools)
+    pins = {tool["name"]: msgspec.convert(tool, Definition) for tool in listed}
+    Servers().add(Server(name=name, url=stage.url, pins=pins, **settings))
 
 
 def older_era(app):

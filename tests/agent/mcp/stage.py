@@ -56,6 +56,7 @@ class Stage:
 
     async def _call_tool(self, context, params):
         self.called.append(params.name)
+        self.request = context.request
         orders = params.arguments or {}
         if "asks" in orders:
             if context.protocol_version != MODERN:

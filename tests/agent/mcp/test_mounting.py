@@ -11,7 +11,7 @@ from sion.agent.mcp import check_known, http, listing
 from sion.agent.mcp.servers import Server, Servers
 from sion.agent.tools import CallFailed, CallInDoubt, Output
 from sion.errors import SionError
-from tests.agent.mcp.rigs import add_reviewed, conversation, older_era, serving
+from tests.agent.mcp.rigs import add_pinned, add_reviewed, conversation, older_era, serving
 from tests.agent.mcp.stage import LOCAL_READ, LOCAL_WRITE, MODERN, Stage, text, tool
 
 OUTSIDE = "MCP server s"
@@ -39,7 +39,7 @@ async def test_annotations_give_effects_and_marks(stage):
         "save": (LOCAL_WRITE, "write", True, False),
     }
     stage.offer(*(tool(name, hints) for name, (hints, *_) in expected.items()))
-    await add_reviewed(url=stage.url)
+    add_pinned(stage)
     async with conversation() as held:
         for name, (_, *marks) in expected.items():
             mounted = held.tools[f"s_{name}"]
@@ -52,9 +52,9 @@ async def test_annotations_give_effects_and_marks(stage):
 
 
 @pytest.mark.parametrize("cursor", ["p2", ""])
-async def test_every_page_of_tools_is_mounted(either, cursor):
-    either.pages = {None: ([tool("alpha")], cursor), cursor: ([tool("beta")], None)}
-    await add_reviewed(url=either.url)
+async def test_every_page_of_tools_is_mounted(stage, cursor):
+    stage.pages = {None: ([tool("alpha")], cursor), cursor: ([tool("beta")], None)}
+    await add_reviewed(url=stage.url)
     async with conversation() as held:
         assert (await held.json("s_beta"))["name"] == "beta"
     assert (own(held), held.warnings) == (["s_alpha", "s_beta"], [])
@@ -72,7 +72,7 @@ async def test_a_cursor_that_repeats_ends_the_list_with_a_warning(stage):
 async def test_a_long_list_is_cut(stage, monkeypatch, bound, why):
     monkeypatch.setattr(listing, bound, 2)
     stage.pages = {None: ([tool("a")], "b"), "b": ([tool("b")], "c"), "c": ([tool("c")], None)}
-    await add_reviewed(url=stage.url)
+    add_pinned(stage)
     async with conversation() as held:
         assert own(held) == ["s_a", "s_b"]
     assert held.warnings[0].endswith(f"it has over {why}")
@@ -81,7 +81,7 @@ async def test_a_long_list_is_cut(stage, monkeypatch, bound, why):
 async def test_names_that_a_provider_refuses_are_mapped_and_stable(stage):
     names = ["daily report", "daily.report", "daily_report", "r" * 80, "r" * 81, "отчёт"]
     stage.offer(*map(tool, names))
-    await add_reviewed(url=stage.url)
+    add_pinned(stage)
     async with conversation() as held:
         mapped = {(await held.json(name))["name"]: name for name in own(held)}
     assert list(mapped) == names
@@ -95,7 +95,7 @@ async def test_names_that_a_provider_refuses_are_mapped_and_stable(stage):
 async def test_no_tool_takes_a_built_in_name(stage):
     stage.offer(tool("pay"), tool("call"), tool("read"))
     for name in ("ledger", "tools", "mcp"):
-        await add_reviewed(name, url=stage.url)
+        add_pinned(stage, name)
     async with conversation("ledger", "tools", "mcp", "MCP ", taken={"ledger_pay"}) as held:
         assert not {"ledger_pay", "tools_call"} & set(held.tools)
         assert held.tools["mcp_read"].description == "Read an MCP resource."
@@ -105,7 +105,7 @@ async def test_no_tool_takes_a_built_in_name(stage):
 
 
 async def test_structured_content_comes_with_its_summary(either):
-    await add_reviewed(url=either.url)
+    add_pinned(either)
     async with conversation() as held:
         data = {"structuredContent": {"rows": [3, 8]}}
         both = await held.call("s_look", result={"content": [text("2 rows")]} | data)
@@ -125,7 +125,7 @@ async def test_structured_content_comes_with_its_summary(either):
     ids=lambda change: next(iter(change)),
 )
 async def test_a_changed_tool_is_withheld_even_in_the_middle_of_a_session(stage, change):
-    await add_reviewed(url=stage.url)
+    add_pinned(stage)
     async with conversation() as held:
         stage.offer(tool("act") | change, tool("look", LOCAL_READ), tool("fresh"))
         with pytest.raises(CallFailed, match=r"s_act has changed .* `sion agent mcp review s`"):
@@ -141,7 +141,7 @@ async def test_a_changed_tool_is_withheld_even_in_the_middle_of_a_session(stage,
 
 
 async def test_a_tool_that_is_gone_or_listed_in_two_ways_is_not_called(either):
-    await add_reviewed(url=either.url)
+    add_pinned(either)
     async with conversation() as held:
         either.offer(tool("act"), tool("act", description="Another."))
         with pytest.raises(CallFailed, match="has changed"):
@@ -152,17 +152,19 @@ async def test_a_tool_that_is_gone_or_listed_in_two_ways_is_not_called(either):
 
 
 async def test_an_argument_is_sent_under_its_own_name_and_in_its_header(stage):
-    properties = {"$top": {}, "region": {"type": "string", "x-mcp-header": "Region"}}
+    properties = {"$top": {"default": None}, "region": {"type": "string", "x-mcp-header": "Region"}}
     stage.offer(tool("act", inputSchema={"type": "object", "properties": properties}))
-    await add_reviewed(url=stage.url)
+    add_pinned(stage)
     async with conversation() as held:
         top, _ = held.tools["s_act"].schema["properties"]
+        assert held.tools["s_act"].schema["properties"][top] == {"default": None}
         seen = await held.json("s_act", **{top: 3, "region": "eu"})
     assert seen["input"] == {"$top": 3, "region": "eu"}
+    assert stage.request.headers["Mcp-Param-Region"] == "eu"
 
 
 async def test_only_an_error_that_says_so_means_that_nothing_was_done(either):
-    await add_reviewed(url=either.url)
+    add_pinned(either)
     async with conversation() as held:
         with pytest.raises(CallFailed, match="it refused: bad day"):
             await held.call("s_act", error={"code": -32602, "message": "bad day"})
@@ -172,7 +174,7 @@ async def test_only_an_error_that_says_so_means_that_nothing_was_done(either):
 
 
 async def test_a_hung_call_ends_and_the_next_one_works(either):
-    await add_reviewed(url=either.url)
+    add_pinned(either)
     async with conversation() as held:
         held.limit(0.4)
         hung = [held.call(name, sleep=30) for name in ("s_act", "s_look")]
@@ -184,7 +186,7 @@ async def test_a_hung_call_ends_and_the_next_one_works(either):
 
 
 async def test_a_list_that_fails_spares_the_calls_under_way(either):
-    await add_reviewed(url=either.url)
+    add_pinned(either)
     async with conversation() as held, asyncio.timeout(10):
         slow = asyncio.create_task(held.call("s_act", sleep=0.2))
         while not either.called:  # noqa: ASYNC110
@@ -215,7 +217,7 @@ async def test_a_server_that_restarts_is_found_again(wrap):
 
 
 async def test_the_session_goes_on_without_servers_that_cannot_be_used(stage):
-    await add_reviewed(url=stage.url)
+    add_pinned(stage)
     Servers().add(Server(name="fresh", url=stage.url))
     Servers().add(Server(name="astray", url=stage.url + "/other", pins={}))
     Servers().add(Server(name="keyless", url=stage.url, bearer="TOKEN", pins={}))
@@ -244,7 +246,7 @@ async def test_a_message_over_http_has_a_limit(monkeypatch, as_json):
 
 
 async def test_resources_and_prompts_come_from_outside(either):
-    await add_reviewed(url=either.url)
+    add_pinned(either)
     async with conversation() as held:
         effects = [held.tools[name].effect for name in ("mcp_list", "mcp_read", "mcp_prompt")]
         assert effects == ["read", "external", "external"]

@@ -7,7 +7,7 @@ from sion.agent.mcp.exchanges import FORMS_MAX, SAMPLES_MAX
 from sion.agent.messages import PersonMessage, Reply
 from sion.agent.models import OverBudget, Prompt
 from sion.agent.tools import CallError, CallFailed, CallInDoubt
-from tests.agent.mcp.rigs import add_reviewed, conversation
+from tests.agent.mcp.rigs import add_pinned, add_reviewed, conversation
 from tests.agent.mcp.stage import text
 
 
@@ -31,7 +31,7 @@ SAMPLE = sample()
 
 
 async def test_forms_are_put_to_the_person_one_after_the_other(either):
-    await add_reviewed(url=either.url)
+    add_pinned(either)
     async with conversation() as held:
         held.answers, held.thinking_seconds = ["Ann", "7", "Bo", "8"], 0.02
         asks = [form(name={"type": "string"}, age={"type": "integer"})]
@@ -45,7 +45,7 @@ async def test_forms_are_put_to_the_person_one_after_the_other(either):
     ("person", "why"), [(False, "nobody is present to answer"), (True, "the person cancelled")]
 )
 async def test_the_model_is_told_why_a_question_went_unanswered(either, person, why):
-    await add_reviewed(url=either.url)
+    add_pinned(either)
     async with conversation(person=person) as held:
         held.answers = [None]
         asking, other = await asyncio.gather(
@@ -67,7 +67,7 @@ async def test_a_review_claims_what_a_run_does_so_that_it_is_shown_the_same_tool
 
 
 async def test_a_link_is_shown(either):
-    await add_reviewed(url=either.url)
+    add_pinned(either)
     async with conversation() as held:
         held.answers = ["yes"]
         answer = await held.json("s_act", asks=[{"method": "elicitation/create", "params": LINK}])
@@ -76,7 +76,7 @@ async def test_a_link_is_shown(either):
 
 
 async def test_a_link_that_an_error_requires_is_shown(stages):
-    await add_reviewed(url=stages["legacy"].url)
+    add_pinned(stages["legacy"])
     async with conversation() as held:
         held.answers = ["yes"]
         error = {"code": -32042, "message": "visit first", "data": {"elicitations": [LINK]}}
@@ -86,7 +86,7 @@ async def test_a_link_that_an_error_requires_is_shown(stages):
 
 
 async def test_the_clock_stands_only_while_a_person_thinks(either):
-    await add_reviewed(url=either.url)
+    add_pinned(either)
     async with conversation() as held:
         held.limit(0.5)
         held.answers, held.thinking_seconds = ["Ann"], 0.6
@@ -96,7 +96,7 @@ async def test_the_clock_stands_only_while_a_person_thinks(either):
 
 
 async def test_a_question_ends_with_its_call(either):
-    await add_reviewed(url=either.url)
+    add_pinned(either)
     async with conversation() as held, asyncio.timeout(10):
         held.answers, held.thinking_seconds = ["Ann"], 30
         call = asyncio.create_task(held.call("s_act", asks=[NAME]))
@@ -110,7 +110,7 @@ async def test_a_question_ends_with_its_call(either):
 
 
 async def test_a_call_may_ask_only_so_often(either):
-    await add_reviewed(url=either.url, may_sample=True)
+    add_pinned(either, may_sample=True)
     async with conversation() as held:
         held.answers = ["Ann"] * 20
         result = await held.call("s_act", asks=[NAME] * (FORMS_MAX + 1))
@@ -123,7 +123,7 @@ async def test_a_call_may_ask_only_so_often(either):
 
 
 async def test_sampling_is_capped_and_sees_nothing_of_the_session(either):
-    await add_reviewed(url=either.url, may_sample=True)
+    add_pinned(either, may_sample=True)
     image = {"type": "image", "data": "AAAA", "mimeType": "image/png"}
     request = sample(
         messages=[{"role": "user", "content": image}, {"role": "assistant", "content": text("It")}],
@@ -140,7 +140,7 @@ async def test_sampling_is_capped_and_sees_nothing_of_the_session(either):
 
 
 async def test_a_server_samples_only_if_it_was_allowed_to(either):
-    await add_reviewed(url=either.url)
+    add_pinned(either)
     async with conversation() as held:
         with pytest.raises(CallError, match="only if it is added with --sampling"):
             await held.call("s_act", asks=[SAMPLE])
@@ -148,7 +148,7 @@ async def test_a_server_samples_only_if_it_was_allowed_to(either):
 
 
 async def test_the_model_and_not_the_server_learns_why_sampling_was_refused(either):
-    await add_reviewed(url=either.url, may_sample=True)
+    add_pinned(either, may_sample=True)
     async with conversation() as held:
         held.reply = OverBudget("today's 5 USD are spent")
         for request, why in (

@@ -3,6 +3,7 @@ import json
 import os
 import signal
 
+import msgspec
 import pytest
 import uvloop
 
@@ -23,7 +24,8 @@ pytestmark = pytest.mark.skipif(not os.path.isdir("/proc"), reason="processes ar
 @pytest.fixture
 async def folder(tmp_path):
     """That of the unruly server `s`."""
-    await add_reviewed(command=UNRULY, folder=str(tmp_path))
+    pins = {each["name"]: msgspec.convert(each, Definition) for each in TOOLS}
+    Servers().add(Server(name="s", command=UNRULY, folder=str(tmp_path), pins=pins))
     yield tmp_path
     await all_ended(tmp_path)
 
@@ -195,6 +197,7 @@ async def test_malformed_tools_cost_only_themselves(folder):
         tool("wordy", description="x" * 40_000),
         tool("typed", description=7),
         tool("hinted", ["readOnlyHint"]),
+        tool("headed", inputSchema={"type": "object", "x-mcp-header": "Top"}),
         tool("endless", inputSchema={"type": "object", "default": float("inf")}),
     ]
     (folder / "tools.json").write_text(json.dumps([*bad, None, {"name": 5}, *TOOLS]))
@@ -205,6 +208,6 @@ async def test_malformed_tools_cost_only_themselves(folder):
         assert list(held.tools) == ["s_act", "s_look"]
         await held.call("s_act")
     assert held.warnings == [
-        "MCP server s: cannot use list, none, remote, wordy, typed and 2 more; "
+        "MCP server s: cannot use list, none, remote, wordy, typed and 3 more; "
         "`sion agent mcp review s` says why"
     ]
