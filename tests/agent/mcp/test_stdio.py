@@ -24,6 +24,7 @@ pytestmark = pytest.mark.skipif(not os.path.isdir("/proc"), reason="processes ar
 @pytest.fixture
 async def folder(tmp_path):
     """That of the unruly server `s`."""
+    (tmp_path / "pids").touch()
     pins = {each["name"]: msgspec.convert(each, Definition) for each in TOOLS}
     Servers().add(Server(name="s", command=UNRULY, folder=str(tmp_path), pins=pins))
     yield tmp_path
@@ -151,6 +152,7 @@ async def test_servers_that_hang_or_crash_at_the_start_are_warnings(folder, shor
     for name, seconds in (("hang", 0.3), ("crash", 60)):
         (own := folder / f"{name}.d").mkdir()
         (own / name).touch()
+        (own / "pids").touch()
         Servers().add(Server(name=name, command=UNRULY, folder=str(own), seconds=seconds, pins={}))
     async with conversation("hang", "crash", "s") as held:
         await held.call("s_act")
