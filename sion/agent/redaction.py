@@ -25,6 +25,8 @@ _ENCODED_CHARACTERS_MIN = 6
 # Text this long does not turn up by chance, even across the gaps between words.
 _UNMISTAKABLE_CHARACTERS = 16
 _CREDENTIAL_VARIABLE = re.compile(r".*_API_KEY|.*_TOKEN|SION_.*_KEY")
+# Stored with the credentials so that it holds in every shell.
+_NO_SECRETS = ("SION_LOCAL_MODEL_URL",)
 
 _Span = tuple[int, int, str]
 
@@ -49,7 +51,7 @@ class Redactor:
         credentials = [
             (name, value)
             for name, value in (*_stored(Vault("credential")), *given)
-            if len(value.strip()) >= CREDENTIAL_CHARACTERS_MIN
+            if len(value.strip()) >= CREDENTIAL_CHARACTERS_MIN and name not in _NO_SECRETS
         ]
         return cls([*_stored(Vault("secret")), *credentials])
 

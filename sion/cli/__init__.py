@@ -26,6 +26,8 @@ _AGENT_COMMANDS = {
     "record": ("finding.record", "What an account has done for others, and its trust."),
     "find": ("finding.find", "Find an agent for a task."),
     "rent": ("rent.rent", "Offer an agent for rent, and check a listing."),
+    "profile": ("profiles.profile", "Keep an agent and its flags under a name."),
+    "talk": ("talk.talk", "Talk to a profile in the terminal."),
     "run": ("agent_run.run", "Have a model work on a task as an agent."),
     "continue": ("agent_run.continue_", "Go on with a session."),
     "sessions": ("sessions.sessions", "List the sessions."),
@@ -42,6 +44,7 @@ _AGENT_COMMANDS = {
 }
 
 _COMMANDS = {
+    "setup": ("setup.setup", "Make a chain, an agent and a profile of your own."),
     "demo": ("demo.demo", "See an agent held to its charter, on a node of its own."),
     "devnet": ("devnet.devnet", "Run a development chain."),
     "advance": ("devnet.advance", "Move a devnet's manual clock."),
@@ -79,12 +82,26 @@ def agent() -> None:
 
 
 @click.group(
-    cls=LazyGroup, table=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]}
+    cls=LazyGroup,
+    table=_COMMANDS,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
+@click.option("-c", "--continue", "resume", is_flag=True, help="Go on with the latest talk.")
 @node_options
 @click.version_option(sion.__version__, prog_name="sion")
-def cli() -> None:
-    """A fast post-quantum ledger, and AI agents whose limits it enforces."""
+@click.pass_context
+def cli(context: click.Context, resume: bool) -> None:
+    """A fast post-quantum ledger, and AI agents whose limits it enforces.
+
+    With no command, it talks to the agent that `sion setup` made.
+    """
+    if context.invoked_subcommand is None:
+        from sion.cli.talk import talk_to_default
+
+        talk_to_default(context, resume)
+    elif resume:
+        context.fail("-c goes with no command, or after `agent talk PROFILE`.")
 
 
 def _prepare_streams() -> None:

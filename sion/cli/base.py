@@ -63,7 +63,11 @@ def node_options(command: F) -> F:
     """`--node` and `--chain`, which may stand before a command's name or after it."""
     for name, metavar, text in (
         ("--chain", "ID", "Refuse any chain but this one.  [env: SION_CHAIN]"),
-        ("--node", "URL", "The node.  [env: SION_NODE; default: http://127.0.0.1:8730]"),
+        (
+            "--node",
+            "URL",
+            "The node.  [env: SION_NODE; default: your own, or http://127.0.0.1:8730]",
+        ),
     ):
         option = click.option(
             name, metavar=metavar, help=text, expose_value=False, callback=_remember

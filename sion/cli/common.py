@@ -123,6 +123,10 @@ def connected(
     return run
 
 
+def note(text: str) -> None:
+    click.echo(f"note: {text}", err=True)
+
+
 def person() -> str:
     """Whoever runs the command, as decisions name them."""
     try:

@@ -14,13 +14,14 @@ import uvloop
 
 from sion import api
 from sion.cli.common import Connected, connected
+from sion.client.own_node import chain_folder
 from sion.client.units import parse_duration_ms, parse_pulses
 from sion.client.wallets import WalletError, Wallets
 from sion.errors import SionError
 from sion.ledger.devnet import PEOPLE, PERSON_BALANCE
 from sion.ledger.genesis import VALIDATORS_MAX
 from sion.ledger.money import format_usd
-from sion.store.files import sion_home
+from sion.ops import personal_node
 
 if TYPE_CHECKING:
     from sion.node.devnet import Settings
@@ -57,6 +58,7 @@ _PULSE_MS_MAX = 86_400_000
     help="Whose code verifies signatures.",
 )
 @click.option("--cross-check", is_flag=True, help="Verify with both, and stop if they disagree.")
+@click.option("--stop", is_flag=True, help="Stop the chain's node, as one in the background.")
 def devnet(
     validators: int | None,
     pulse: str | None,
@@ -66,11 +68,17 @@ def devnet(
     exposed: bool,
     verifier: str,
     cross_check: bool,
+    stop: bool,
 ) -> None:
     """Run a chain in one process, with an open faucet and the accounts alice, bob and carol.
 
     The chain is kept across restarts, with the validators, Pulse and clock that it began with.
     """
+    folder = (data_dir or chain_folder()).expanduser()
+    if stop:
+        process = personal_node.stop(folder)
+        click.echo(f"stopped the node, process {process}" if process else f"no node has {folder}")
+        return
     from sion.node.devnet import Settings
 
     host, port = parse_address(address)
@@ -88,7 +96,7 @@ def devnet(
     if platform.libc_ver()[0] == "glibc":
         # With a heap for each thread, what one stage frees is of no use to the next.
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-    uvloop.run(_serve((data_dir or sion_home() / "chain").expanduser(), settings, host, port))
+    uvloop.run(_serve(folder, settings, host, port))
 
 
 async def _serve(folder: Path, settings: "Settings", host: str, port: int) -> None:
@@ -99,7 +107,10 @@ async def _serve(folder: Path, settings: "Settings", host: str, port: int) -> No
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     # What this machine calls its accounts is told to nobody beyond it.
     names = _wallet_account if _is_loopback(host) else None
-    async with serve_devnet(folder, settings, host, port, names) as node:
+    async with (
+        serve_devnet(folder, settings, host, port, names) as node,
+        personal_node.serving(folder, node.url),
+    ):
         chain = node.engine.chain
         click.echo(f"chain {chain.domains.chain_id.hex()}")
         click.echo(f"kept in {folder}, at height {chain.head.height} and Pulse {node.engine.pulse}")

@@ -119,16 +119,28 @@ def run_options(command: F) -> F:
     return model_options(command)
 
 
+def flag_of(field: str) -> str:
+    """The flag that sets a field of Settings."""
+    options = run_options(click.Command("run")).params
+    return next((option.opts[0] for option in options if option.name == field), f"--{field}")
+
+
 async def changes_of(on: Connected, flags: Flags) -> dict[str, Any]:
     """The fields of Settings that the flags which were given set."""
+    changes = local_changes_of(flags)
+    if judge := await find_adjudicator(on.client, on.wallets, changes.get("adjudicator")):
+        changes["adjudicator"] = judge.hex()
+    return changes
+
+
+def local_changes_of(flags: Flags) -> dict[str, Any]:
+    """As `changes_of`, for flags that need no node."""
     given = {name: value for name, value in flags.items() if value is not None and value != ()}
     changes = {name: _CONVERSIONS.get(name, lambda x: x)(value) for name, value in given.items()}
     if Period.RUN in (budgets := changes.pop("model_budgets", {})):
         changes["run_budget"] = budgets[Period.RUN]
     if "system" in changes:
         changes["instructions"] = changes.pop("system")
-    if judge := await find_adjudicator(on.client, on.wallets, changes.get("adjudicator")):
-        changes["adjudicator"] = judge.hex()
     return changes
 
 

@@ -11,6 +11,7 @@ import msgspec
 from yarl import URL
 
 from sion import api
+from sion.client.own_node import recorded_address
 from sion.errors import SionError
 from sion.ledger.genesis import Genesis
 from sion.ledger.outcomes import Outcome
@@ -177,7 +178,8 @@ class Connection:
 
 
 def _node_url(text: str) -> str:
-    text = text.strip() or f"127.0.0.1:{api.DEFAULT_PORT}"
+    if not (text := text.strip()):
+        text = own.url if (own := recorded_address()) else f"127.0.0.1:{api.DEFAULT_PORT}"
     try:
         url = URL(text if "://" in text else f"http://{text}")
     except ValueError:

@@ -1,0 +1,161 @@
+"""`sion setup`. It settles every question before it changes anything."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from sion.agent import Level, Settings
+from sion.agent.billing.budgets import Period, parse_budgets
+from sion.agent.vault import Vault
+from sion.cli.base import node_options
+from sion.cli.common import note, person
+from sion.cli.model_choice import ModelChoice
+from sion.cli.run_options import Flags, local_changes_of
+from sion.client import Client
+from sion.errors import SionError
+from sion.ops import personal_node
+from sion.ops.setup import Plan, Setup, owner_name, setup_folder
+from sion.profiles.store import PROFILE_DEFAULT, Profile, Profiles, checked_name
+from sion.store.files import InUse, StoreError, locked
+
+WORKSPACE_DEFAULT = "~/sion-workspace"
+
+
+@click.command()
+@click.option("--name", metavar="NAME", help="Of your wallet.  [default: your login]")
+@click.option("--profile", metavar="NAME", help=f"[default: {PROFILE_DEFAULT}]")
+@click.option(
+    "--model", "models", multiple=True, metavar="PROVIDER:MODEL", help="Repeat it to fall back."
+)
+@click.option("--key-from-env", is_flag=True, help="Store the provider's key from its variable.")
+@click.option("--local-url", metavar="URL", help="The server of local: models. It is stored.")
+@click.option("--workspace", metavar="DIR", help=f"Its files.  [default: {WORKSPACE_DEFAULT}]")
+@click.option(
+    "--autonomy",
+    "level",
+    type=click.Choice(Level, case_sensitive=False),
+    metavar="L0..L6",
+    help="[default: L5, which asks before it pays]",
+)
+@click.option(
+    "--model-budget", "model_budgets", multiple=True, metavar="USD/PERIOD", help="[default: 5/day]"
+)
+@click.option(
+    "--model-price",
+    "model_prices",
+    multiple=True,
+    metavar="[MODEL=]IN,OUT",
+    help="USD for a million tokens, where sion does not know the price.",
+)
+@click.option("--no-check", is_flag=True, help="Do not try the model.")
+@click.option("--no-service", is_flag=True, expose_value=False, help="Setup installs none yet.")
+@click.option("--no-scheduler", is_flag=True, expose_value=False, help="Setup starts none yet.")
+@click.option("-y", "--yes", is_flag=True, help="Ask nothing: take the defaults, or fail.")
+@node_options
+def setup(
+    name: str | None,
+    profile: str | None,
+    key_from_env: bool,
+    local_url: str | None,
+    no_check: bool,
+    yes: bool,
+    **flags: Any,
+) -> None:
+    """Make a chain of your own, two wallets, an agent and a profile, and try the model.
+
+    What is done is skipped, and a flag given again changes the profile. With --node or SION_NODE,
+    that node's chain is used.
+    """
+    profiles = Profiles()
+    profile = checked_name(
+        profiles.default_name() or PROFILE_DEFAULT if profile is None else profile
+    )
+    before = profiles.find(profile)
+    budgets = parse_budgets(flags["model_budgets"])
+    budgets.pop(Period.RUN, None)
+
+    choice = ModelChoice(may_ask=not yes and sys.stdin.isatty() and sys.stdout.isatty())
+    if local_url is not None:
+        choice.local_url(local_url)
+    settings = _settings(before, flags, choice)
+    choice.keys(settings.models, key_from_env)
+    # Without --model, the budgets that an agent already has are checked when its profile is tried.
+    limits = {*budgets.values(), settings.run_budget} - {None}
+    capped = bool(limits or (not budgets and (before is None or flags["models"])))
+    prices = choice.prices(settings.models, settings.model_prices, capped)
+
+    owner = owner_name(person().removeprefix("cli:") if name is None else name)
+    wallet = before.wallet if before and name is None else f"{owner}-agent"
+    if before and wallet != before.wallet:
+        raise SionError(
+            f"the profile {profile} is {before.wallet}'s; for another agent add --profile NAME"
+        )
+    plan = Plan(
+        profile, owner, wallet, replace(settings, model_prices=prices), budgets, not no_check
+    )
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(setup_folder() / "lock", wait=False))
+        except InUse:
+            raise InUse("another `sion setup` is running; wait until it ends") from None
+        _store(choice.credentials)
+        is_devnet = asyncio.run(_carry_out(plan, before))
+    if is_devnet:
+        click.echo(
+            "\nThe dollars of the wallets and the agent are this chain's own units. The model "
+            "budget is real money, which your provider bills."
+        )
+    command = "sion" if profiles.default_name() == profile else f"sion agent talk {profile}"
+    click.echo(f"From now on, `{command}` talks to your agent.")
+
+
+def _settings(before: Profile | None, flags: Flags, choice: ModelChoice) -> Settings:
+    changes = local_changes_of(flags)
+    if before:
+        if changes.get("models", before.settings.models) != before.settings.models:
+            # A price that names no model was meant for those that are now replaced.
+            named = tuple(price for price in before.settings.model_prices if "=" in price)
+            changes.setdefault("model_prices", named)
+        return replace(before.settings, **changes)
+    defaults = {"workspace": WORKSPACE_DEFAULT, "models": flags["models"] or (choice.model(),)}
+    return replace(Settings(web=True), **local_changes_of(defaults) | changes)
+
+
+def _store(credentials: Mapping[str, str]) -> None:
+    vault = Vault("credential")
+    for name, value in credentials.items():
+        if not _holds(vault, name, value):
+            vault.put(name, value)
+            _report("stored", name)
+        if os.environ.get(name, "").strip() not in ("", value):
+            note(f"{name} in the environment differs, and comes first")
+
+
+def _holds(vault: Vault, name: str, value: str) -> bool:
+    try:
+        return vault.get(name) == value
+    except StoreError:  # Storing it again is what mends it.
+        return False
+
+
+async def _carry_out(plan: Plan, before: Profile | None) -> bool:
+    meta = click.get_current_context().meta
+    if not (url := meta.get("sion.node") or os.environ.get("SION_NODE", "").strip()):
+        url = await (
+            personal_node.node_for(before.chain, before.node, note)
+            if before
+            else personal_node.running(note)
+        )
+    async with Client(url, chain=meta.get("sion.chain")) as client:
+        await Setup(client, plan, _report).run()
+        return (await client.status()).devnet
+
+
+def _report(subject: str, state: str) -> None:
+    click.echo(f"{subject:13} {state}")

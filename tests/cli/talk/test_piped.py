@@ -1,0 +1,99 @@
+import json
+import sys
+
+import pytest
+from msgspec.structs import replace
+
+from sion.agent.text import TEXT_BYTES_MAX
+from sion.profiles.store import Profiles
+from tests.agent.rigs import call, pay
+
+
+@pytest.fixture
+def talk(sion, tmp_path, monkeypatch):
+    async def run(command, lines, code=0):
+        (tmp_path / "lines").write_bytes(lines.encode(errors="surrogateescape"))
+        with (tmp_path / "lines").open() as piped:
+            monkeypatch.setattr(sys, "stdin", piped)
+            return await sion(command, code=code)
+
+    return run
+
+
+@pytest.fixture
+def profile(sion, helper, scripted):
+    def add(*entries, name="clerk", flags=""):
+        return sion(f"agent profile add {name} helper helper {flags} --model", scripted(*entries))
+
+    return add
+
+
+async def sessions(sion):
+    return json.loads((await sion("agent sessions --json")).out)
+
+
+async def test_which_profile_bare_sion_takes(sion, talk, profile):
+    assert "run `sion setup`" in (await talk("", "hi\n", code=1)).err
+    await sion("-c status", code=2)
+    for name in ("one", "two"):
+        await profile({"say": name}, name=name)
+    assert "sion agent talk PROFILE" in (await talk("", "hi\n", code=1)).err
+    await profile({"say": "the assistant"}, name="assistant")
+    assert (await talk("", "hi\n")).lines == ["agent: the assistant"]
+
+
+async def test_continuing_the_latest_talk_and_named_ones(sion, talk, profile):
+    await profile(*({"say": word} for word in ("one", "two", "three")))
+    assert (await talk("-c", "\ufeffa\r\n\r\n/etc/hosts")).lines == ["agent: one", "agent: two"]
+    assert (await talk("", "/status\n/quit\nunread\n")).lines[-1].split() == ["session", "new"]
+    assert (await talk("-c", "c\n")).lines == ["agent: three"]
+    named = "agent talk clerk --conversation May"
+    assert (await talk(named, "a\n")).lines == ["agent: one"]
+    assert (await talk("-c", "b\n/new\na\n")).lines[::2] == ["agent: two", "agent: one"]
+    assert (await talk(named, "c\n")).lines == ["agent: three"]
+    assert [each["profile"] for each in await sessions(sion)] == ["clerk"] * 3
+
+
+async def test_only_an_explicit_command_approves(sion, talk, profile):
+    await profile(pay("1"), pay("2"), pay("3"), {"say": "Done."})
+    printed = await talk("", "pay\nyes\n/decline too dear\n")
+    assert "not run" in printed.out
+    assert "too dear" in printed.out
+    assert (await sion("balance bob")).out == "100000 USD\n"
+    printed = await talk("-c", "/approve always\n/APPROVE\n/approve\n", code=1)
+    assert "waits for you, since autonomy L5 asks" in printed.lines[0]
+    assert "no standing allowance" in printed.err
+    assert "no call waits" in printed.err
+    assert (await sion("balance bob")).out == "100003 USD\n"
+
+
+async def test_a_question_is_answered_by_the_next_line(talk, profile):
+    await profile(call("ask_person", question="Which month?"), {"when": "May", "say": "May it is."})
+    printed = await talk("", "hi\nMay\n/usage\n/help\n")
+    assert {"  ? Which month?", "agent: May it is."} <= set(printed.lines)
+    assert "has no model budget" in printed.out
+
+
+async def test_no_ending_or_bad_line_ends_the_talk(talk, profile):
+    await profile(call("ledger_balance"), {"say": "Fine."}, flags="--max-turns 1")
+    too_long = "x" * (TEXT_BYTES_MAX + 1) + "/quit"
+    printed = await talk("", f"/continue\n/nw\n\udcff\n{too_long}\nhi\n/continue\n", code=1)
+    causes = ("nothing to go on with", "no command", "not valid Unicode", "too long")
+    for cause, line in zip(causes, printed.err.splitlines(), strict=True):
+        assert cause in line
+    assert printed.lines[-2].startswith("  ! out of turns: it took 1 turns")
+    assert printed.lines[-1] == "agent: Fine."
+
+
+async def test_an_old_talk_goes_on_under_the_profiles_present_limits(sion, talk, profile):
+    await profile({"say": "Hi."}, flags="--autonomy L6")
+    await talk("", "hi\n")
+    await profile(pay(), flags="--autonomy L6 --confidential --replace")
+    assert "since the session is confidential" in (await talk("-c", "pay\n")).out
+    assert len(await sessions(sion)) == 1
+
+
+async def test_a_node_of_another_chain_is_refused(talk, profile):
+    await profile({"say": "Hi."})
+    Profiles().save(replace(Profiles().load("clerk"), chain="ab" * 32), overwrite=True)
+    assert "belongs to chain abababab" in (await talk("", "hi\n", code=1)).err
