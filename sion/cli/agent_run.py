@@ -1,6 +1,7 @@
 """Commands that run an agent's sessions."""
 
 import asyncio
+import os
 import sys
 from typing import Any
 
@@ -99,6 +100,9 @@ def _audience() -> Audience:
             return await PromptSession[str]().prompt_async("  > ")
         except (EOFError, KeyboardInterrupt):
             return None
+        finally:
+            # uvloop leaves a terminal that it has read non-blocking, where a long print fails.
+            os.set_blocking(sys.stdin.fileno(), True)
 
     return Audience(print_event, ask=ask if sys.stdin.isatty() and sys.stdout.isatty() else None)
 
