@@ -141,7 +141,6 @@ class Talk:
             self._screen.void_stream()
         if not running.cancelled():
             running.result()
-        await conversation.session.settled()
         self._is_untold = conversation.record.status.waits
         await self._tell_ending()
 

@@ -97,3 +97,11 @@ async def test_a_node_of_another_chain_is_refused(talk, profile):
     await profile({"say": "Hi."})
     Profiles().save(replace(Profiles().load("clerk"), chain="ab" * 32), overwrite=True)
     assert "belongs to chain abababab" in (await talk("", "hi\n", code=1)).err
+
+
+async def test_always_covers_later_calls_of_its_kind(talk, profile, tmp_path):
+    writes = (call("write_file", path="a.txt", content=text) for text in ("one", "two"))
+    await profile(*writes, flags=f"--autonomy L2 --workspace {tmp_path / 'work'}")
+    printed = await talk("", "write\n/approve always\n")
+    assert printed.out.count("waits for you") == 1
+    assert (tmp_path / "work" / "a.txt").read_text() == "two"
