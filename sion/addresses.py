@@ -46,6 +46,13 @@ def is_public(address: str) -> bool:
     return parsed.is_global and parsed in _GLOBAL_UNICAST
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
 def http_url(text: str, base: URL | None = None) -> URL:
     try:
         url = base.join(URL(text)) if base else URL(text.strip())

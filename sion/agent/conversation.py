@@ -99,6 +99,9 @@ class Conversation:
     def settings(self) -> Settings:
         return self.record.settings
 
+    def is_tainted(self) -> bool:
+        return self.record.marks.taint(self.runtime.clock()) is not None
+
     def notice(self, text: str) -> None:
         self.audience.on_event(Noticed(self.redact(text)))
 
@@ -145,7 +148,6 @@ class Conversation:
         self, answer: Answer | None = None, *, within: Run | None = None
     ) -> SessionRecord:
         """Goes on from the last stored step. A new session's first answer says its task."""
-        await self.session.settled()
         self.current = within or self._new_run()
         session, emit = self.session, self.audience.on_event
         if answer is None and (waiting := self.record.waiting):

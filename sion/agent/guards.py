@@ -3,6 +3,7 @@ that goes round in circles."""
 
 from collections import deque
 from collections.abc import Mapping
+from difflib import get_close_matches
 from textwrap import shorten
 from typing import Any
 
@@ -12,7 +13,7 @@ from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from sion.agent.messages import Call, CallResult
+from sion.agent.messages import TOOLS_CALL, Call, CallResult
 from sion.agent.notes import REPLAYED
 from sion.agent.sessions import Session
 from sion.agent.tools import CallFailed, Output, Toolset, WrappedToolset
@@ -41,6 +42,9 @@ class InputCheckedToolset(WrappedToolset):
     async def admit(self, call: Call) -> Output | None:
         if call.tool not in self.tools:
             names = ", ".join(tool.name for tool in self.listed)
+            unlisted = [name for name, tool in self.tools.items() if not tool.listed]
+            if near := get_close_matches(call.tool[:80], unlisted):
+                names += f", and through {TOOLS_CALL} {', '.join(near)} and others"
             raise CallFailed(f"there is no tool named {call.tool[:80]!r}; the tools are {names}")
         if call.unreadable is not None:
             raise CallFailed("bad input: it is cut off or is not a JSON object; send it whole")

@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar, cast
 import msgspec
 from msgspec.structs import replace
 
+from sion.agent.cancelling import to_the_end
 from sion.agent.messages import Call, CallResult, Message, PersonMessage, Reply, size_of
 from sion.agent.record import SessionRecord, Status
 from sion.errors import SionError
@@ -150,7 +151,6 @@ class Session:
         self._stored_record = record if stored else None
         self._calls: dict[str, Call] = {}
         self._results_start = 0
-        self._saving = asyncio.Lock()
         for message in stored:
             self._place(message)
 
@@ -176,28 +176,22 @@ class Session:
     async def save(self, *messages: Message, **changes: Any) -> None:
         """Appends messages and changes fields of the record, in one durable write."""
         # A cancelled run must not leave on disk what this object does not show.
-        await asyncio.shield(self._save(messages, changes))
-
-    async def settled(self) -> None:
-        """Waits for a write that a cancelled run began."""
-        async with self._saving:
-            pass
+        await to_the_end(self._save(messages, changes))
 
     async def _save(self, messages: tuple[Message, ...], changes: dict[str, Any]) -> None:
-        async with self._saving:
-            record, start = replace(self.record, **changes), len(self.messages)
+        record, start = replace(self.record, **changes), len(self.messages)
 
-            def write(tables: Tables) -> None:
-                for number, message in enumerate(messages, start):
-                    key = f"{record.id}{number:08x}"
-                    tables.put(MESSAGES, key.encode(), msgspec.json.encode(message))
-                if record != self._stored_record:
-                    tables.put(SESSIONS, record.id.encode(), msgspec.json.encode(record))
+        def write(tables: Tables) -> None:
+            for number, message in enumerate(messages, start):
+                key = f"{record.id}{number:08x}"
+                tables.put(MESSAGES, key.encode(), msgspec.json.encode(message))
+            if record != self._stored_record:
+                tables.put(SESSIONS, record.id.encode(), msgspec.json.encode(record))
 
-            await self.store.write(write)
-            self.record = self._stored_record = record
-            for message in messages:
-                self._place(message)
+        await self.store.write(write)
+        self.record = self._stored_record = record
+        for message in messages:
+            self._place(message)
 
     def _place(self, message: Message) -> None:
         """Results keep the order of their calls, though an approved call's is stored last."""

@@ -38,6 +38,7 @@ _AGENT_COMMANDS = {
     "mcp": ("mcp.mcp", "Add and review MCP servers."),
     "secret": ("secrets.secret", "Keep values for sandboxed commands and MCP servers."),
     "credential": ("secrets.credential", "Keep sion's own keys for providers."),
+    "marks": ("marks.marks", "List or clear a workspace's files that taint."),
     "kill-switch": ("sessions.kill_switch", "Stop every run on this machine."),
     "usage": ("usage.usage", "What model calls have cost."),
     "model-budget": ("usage.model_budget", "Show or set the cap on an agent's model bill."),

@@ -3,11 +3,14 @@
 import asyncio
 import functools
 import getpass
+import json
 import os
+import signal
 import sys
+import threading
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import click
 import msgspec
@@ -24,6 +27,7 @@ from sion.ledger.operations import Operation
 from sion.ledger.view import AgentInfo
 
 P = ParamSpec("P")
+T = TypeVar("T")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 kappa_option = click.option(
@@ -118,9 +122,35 @@ def connected(
                     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
                     exit_unless_ok(*on.answered)
 
-        uvloop.run(with_connection())
+        run_stoppable(with_connection())
 
     return run
+
+
+def run_stoppable(work: Awaitable[T]) -> T:
+    """SIGTERM and SIGHUP cancel it as Ctrl-C does, so that it ends its child processes."""
+    received: list[int] = []
+
+    async def stoppable() -> T:
+        task = asyncio.current_task()
+
+        def stop(number: int) -> None:
+            received.append(number)
+            if task:
+                task.cancel()
+
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+                    asyncio.get_running_loop().add_signal_handler(number, stop, number)
+        return await work
+
+    try:
+        return uvloop.run(stoppable())
+    except asyncio.CancelledError:
+        if not received:
+            raise
+        sys.exit(128 + received[0])
 
 
 def note(text: str) -> None:
@@ -157,6 +187,11 @@ def parse_id(text: str, what: str) -> bytes:
 
 def print_json(value: Any) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(value), indent=2))
+
+
+def print_ascii_json(value: object) -> None:
+    """For what a model or a stranger wrote, which must not steer the terminal."""
+    click.echo(json.dumps(msgspec.to_builtins(value), indent=2))
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:

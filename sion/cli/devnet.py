@@ -2,7 +2,6 @@
 
 import asyncio
 import ctypes
-import ipaddress
 import platform
 import signal
 import sys
@@ -13,6 +12,7 @@ import click
 import uvloop
 
 from sion import api
+from sion.addresses import is_loopback
 from sion.cli.common import Connected, connected
 from sion.client.own_node import chain_folder
 from sion.client.units import parse_duration_ms, parse_pulses
@@ -82,7 +82,7 @@ def devnet(
     from sion.node.devnet import Settings
 
     host, port = parse_address(address)
-    if not (exposed or _is_loopback(host)):
+    if not (exposed or is_loopback(host)):
         raise SionError(
             f"{host} is beyond loopback, and anyone who reaches a devnet can use its faucet and "
             f"its well-known keys; if that is meant, add {_EXPOSE}"
@@ -106,7 +106,7 @@ async def _serve(folder: Path, settings: "Settings", host: str, port: int) -> No
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     # What this machine calls its accounts is told to nobody beyond it.
-    names = _wallet_account if _is_loopback(host) else None
+    names = _wallet_account if is_loopback(host) else None
     async with (
         serve_devnet(folder, settings, host, port, names) as node,
         personal_node.serving(folder, node.url),
@@ -143,10 +143,3 @@ def parse_address(text: str) -> tuple[str, int]:
     if not (port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) <= 65535):
         raise SionError(f"{text!r} is not an address; write it like 127.0.0.1:{api.DEFAULT_PORT}")
     return host.strip("[]") or "127.0.0.1", int(port)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

@@ -11,15 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-import uvloop
 
-from sion.addresses import http_url
+from sion.addresses import http_url, is_loopback
 from sion.agent import vault
 from sion.agent.mcp.definitions import Definition
-from sion.agent.mcp.servers import SECONDS_DEFAULT, Server, Servers, is_loopback, server_name
+from sion.agent.mcp.servers import SECONDS_DEFAULT, Server, Servers, server_name
 from sion.agent.messages import compact_json
 from sion.agent.text import printable
-from sion.cli.common import json_option, print_fields, print_json
+from sion.cli.common import json_option, print_fields, print_json, run_stoppable
 from sion.client.units import parse_duration_ms
 from sion.errors import SionError
 
@@ -121,7 +120,7 @@ def review(name: str, accept: bool) -> None:
     server = Servers().get(name)
     from sion.agent.mcp.review import review as connect_and_review
 
-    found = uvloop.run(connect_and_review(server))
+    found = run_stoppable(connect_and_review(server))
     for line in _review_lines(found):
         click.echo(_visible(line))
     found.record(accept=accept)
@@ -155,7 +154,7 @@ def login(name: str, scopes: tuple[str, ...], no_browser: bool) -> None:
         if not no_browser:  # Some browsers return only when they are closed.
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
-    granted = uvloop.run(log_in(server, scopes, open_url))
+    granted = run_stoppable(log_in(server, scopes, open_url))
     allowed = f", with the scopes {printable(' '.join(granted))}" if granted else ""
     click.echo(f"logged in to MCP server {server.name}{allowed}")
 

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 import click
-import msgspec
 import uvloop
 
 from sion.agent import SessionRecord, Status, journal
@@ -16,7 +15,7 @@ from sion.agent.sessions import SessionStore, agents_folder
 from sion.agent.text import printable
 from sion.agent.trace import trace as trace_of
 from sion.cli.base import node_options
-from sion.cli.common import json_option, person
+from sion.cli.common import json_option, person, print_ascii_json
 
 TASK_SHOWN_MAX = 60
 
@@ -30,7 +29,7 @@ def sessions(as_json: bool) -> None:
     """List this machine's sessions, newest first."""
     records = _with_store(SessionStore.sessions)
     if as_json:
-        _print_json(records)
+        print_ascii_json(records)
         return
     for record in records:
         click.echo(_heading(record))
@@ -55,7 +54,7 @@ def waiting(as_json: bool) -> None:
 
     found = _with_store(read)
     if as_json:
-        _print_json([_waiting_json(*each) for each in found])
+        print_ascii_json([_waiting_json(*each) for each in found])
         return
     for record, entries in found:
         click.echo(_heading(record))
@@ -93,7 +92,7 @@ def decisions(session: str, as_json: bool) -> None:
     """List who approved or declined which of SESSION's calls, and when."""
     made = _with_store(lambda store: store.find(session)).decisions
     if as_json:
-        _print_json(made)
+        print_ascii_json(made)
         return
     for each in made:
         when = datetime.fromtimestamp(each.at_seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
@@ -131,7 +130,7 @@ def settle(session: str, key: str | None, done: str | None, not_done: bool, as_j
     entries = _with_store(act)
     state = "unknown" if key is None else "not done" if not_done else "done"
     if as_json:
-        _print_json([_entry_json(entry) | {"state": state} for entry in entries])
+        print_ascii_json([_entry_json(entry) | {"state": state} for entry in entries])
         return
     for entry in entries:
         lead = f"  ({entry.lead})" if entry.lead else ""
@@ -181,8 +180,3 @@ def _waiting_json(record: SessionRecord, entries: Sequence[journal.Entry]) -> di
 def _entry_json(entry: journal.Entry) -> dict[str, object]:
     call = entry.call
     return {"key": entry.key, "tool": call.tool, "input": call.input, "lead": entry.lead}
-
-
-def _print_json(value: object) -> None:
-    # All ASCII, so that nothing a model wrote can steer the terminal.
-    click.echo(json.dumps(msgspec.to_builtins(value), indent=2))

@@ -46,7 +46,7 @@ async def _add_workspace(
 
     settings = conversation.settings
     workspace = await asyncio.to_thread(
-        Workspace, root, settings.outside, settings.confidential_files
+        Workspace, root, settings.outside, settings.confidential_files, conversation.is_tainted
     )
     equipment.tools += file_tools(workspace, conversation.redact)
     equipment.screens.append(workspace.screen)

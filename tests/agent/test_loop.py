@@ -163,3 +163,9 @@ async def test_a_model_may_give_up_on_a_check(rig):
     session = await rig.start(script, verify="make test")
     assert (session.record.status, rig.ran) == (Status.CANNOT_COMPLETE, [])
     assert (session.record.why, session.unanswered) == ("The data is missing.", [])
+
+
+async def test_a_mistyped_name_of_an_unlisted_tool_gets_the_nearest(rig):
+    rig.add("git_close_issue", Effect.WRITE, listed=False)
+    session = await rig.start([call("tools_call", name="git_closeissue", input={})])
+    assert results(session)[0][1].endswith("through tools_call git_close_issue and others")

@@ -151,3 +151,27 @@ async def test_errors(sion, run, tmp_path):
         "settle abcd 1234 --done yes --not-done",
     ):
         await sion(f"agent {usage}", code=2)
+
+
+async def test_sigterm_ends_a_run_in_order_and_says_how_to_go_on(helper, scripted):
+    process = await asyncio.create_subprocess_exec(
+        *(
+            *SION,
+            "--node",
+            helper.client.url,
+            "agent",
+            "run",
+            "helper",
+            "helper",
+            "--task",
+            "Wait.",
+        ),
+        *("--model", scripted({"say": "Slowly.", "pace_ms": 60_000})),
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+    )
+    session = (await process.stdout.readline()).split()[1].decode()
+    process.terminate()
+    _, errors = await process.communicate()
+    assert process.returncode == 143
+    assert errors.decode() == f"note: `sion agent continue {session}` goes on from here\n"

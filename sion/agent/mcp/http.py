@@ -10,7 +10,7 @@ from typing import Any
 import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
-from sion.agent.mcp.servers import is_loopback
+from sion.addresses import is_loopback
 from sion.agent.mcp.transport import MESSAGE_BYTES_MAX, TOO_LARGE
 
 

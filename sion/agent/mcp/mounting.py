@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from mcp import Client
 from mcp_types import CallToolResult
 
+from sion.agent.cancelling import to_the_end
 from sion.agent.mcp import Host, library
 from sion.agent.mcp.calls import perform
 from sion.agent.mcp.connection import Route
@@ -19,7 +20,6 @@ from sion.agent.mcp.servers import Servers
 from sion.agent.mcp.transport import Unavailable
 from sion.agent.messages import Call
 from sion.agent.policy import Effect
-from sion.agent.sandbox.processes import to_the_end
 from sion.agent.text import printable
 from sion.agent.tools import Output, Tool
 from sion.agent.tools.search import TOOLS_CALL, TOOLS_SEARCH

@@ -1,6 +1,5 @@
 """The servers that the operator added, each in a small file with its pins. Everything blocks."""
 
-import ipaddress
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -114,13 +113,6 @@ def server_name(text: str) -> str:
             "digits and hyphens"
         )
     return name
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def tokens_entry(name: str) -> str:

@@ -8,7 +8,7 @@ import urllib.request
 import httpx2
 from aiohttp.abc import AbstractResolver
 
-from sion.addresses import Guard, PrivateAddress, UrlRefused, is_public
+from sion.addresses import Guard, PrivateAddress, UrlRefused, is_loopback, is_public
 from sion.agent.models.providers import Endpoint
 from sion.errors import SionError
 
@@ -22,7 +22,7 @@ def http_client(endpoint: Endpoint, resolver: AbstractResolver | None) -> httpx2
     local = endpoint.provider.is_local
     if not local and _address(host):
         _admit(endpoint, host)
-    proxy = None if local or host == "localhost" or _is_loopback(host) else _proxy(endpoint)
+    proxy = None if local or is_loopback(host) else _proxy(endpoint)
     # Certificates are slow to load, so plain HTTP gets a context that trusts none.
     verify = endpoint.url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     transport: httpx2.AsyncBaseTransport
@@ -80,7 +80,7 @@ class _Guarded(httpx2.AsyncBaseTransport):
 
 
 def _admit(endpoint: Endpoint, address: str) -> str:
-    if not (is_public(address) or _is_loopback(address)):
+    if not (is_public(address) or is_loopback(address)):
         raise PrivateAddress(
             f"{endpoint.provider.url_variable} leads to {address}, a private address that only "
             "`local:` models may reach; set SION_LOCAL_MODEL_URL and use local:MODEL"
@@ -101,7 +101,3 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return ipaddress.ip_address(host)
     except ValueError:
         return None
-
-
-def _is_loopback(host: str) -> bool:
-    return (address := _address(host)) is not None and address.is_loopback

@@ -9,9 +9,10 @@ from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any
 
+from sion.agent.cancelling import to_the_end
+from sion.agent.processes import Process, spawned
 from sion.agent.sandbox.jobs import MEMORY_BYTES_MAX, WORKSPACE, Finished, Job, Mount, SandboxError
 from sion.agent.sandbox.output import Capture, shown
-from sion.agent.sandbox.processes import Process, spawned, to_the_end
 from sion.agent.sandbox.watching import OPENED, Watch
 
 START_SECONDS_MAX = 30

@@ -12,6 +12,8 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Self
 
+from sion.agent.cancelling import to_the_end
+from sion.agent.processes import Process, ask
 from sion.agent.sandbox.base import Sandbox
 from sion.agent.sandbox.jobs import (
     MEMORY_BYTES_MAX,
@@ -22,7 +24,6 @@ from sion.agent.sandbox.jobs import (
     SandboxError,
 )
 from sion.agent.sandbox.network import proxy_for, proxy_inside
-from sion.agent.sandbox.processes import Process, ask
 from sion.store.files import sion_home
 
 WATCH_SECONDS = 0.25
@@ -84,7 +85,10 @@ class Bubblewrap(Sandbox):
         async with AsyncExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sion-")))
             report = stack.enter_context((scratch / "report").open("w+b"))
-            arguments = await asyncio.to_thread(lambda: [*self._arguments(job, mounts, scratch)])
+            # It makes files in `scratch`, which must not be removed meanwhile.
+            arguments = await to_the_end(
+                asyncio.to_thread(lambda: [*self._arguments(job, mounts, scratch)])
+            )
             shell = await stack.enter_async_context(
                 self._shell(
                     [self._program, "--info-fd", str(report.fileno()), *arguments, "/bin/sh"],

@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from typing import Self
 
+from sion.agent.processes import Process, ask
 from sion.agent.sandbox.base import Sandbox
 from sion.agent.sandbox.jobs import (
     MEMORY_BYTES_MAX,
@@ -17,7 +18,6 @@ from sion.agent.sandbox.jobs import (
     Mount,
     SandboxError,
 )
-from sion.agent.sandbox.processes import Process, ask
 
 _PINNED = re.compile(r"[a-z0-9][\w.:/-]*@sha256:[0-9a-f]{64}", re.ASCII)
 # The engine outlives this process, so the container ends itself when its input closes.

@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 from sion.agent.egress import EgressProxy
+from sion.agent.processes import ask
 from sion.agent.sandbox.jobs import Job, SandboxError
-from sion.agent.sandbox.processes import ask
 
 CONNECTIONS_MAX = 64
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import dataclasses
-import difflib
 from collections.abc import Sequence
 from functools import cache
 
@@ -50,16 +49,9 @@ def searchable(tools: Sequence[Tool]) -> list[Tool]:
             lines.append(line)
         return "\n".join(lines)
 
-    async def refuse(call: Call) -> str:
-        name = call.input["name"][:100]
-        near = await asyncio.to_thread(
-            lambda: difflib.get_close_matches(name, by_name) or best(name)[:3]
-        )
-        raise CallFailed(
-            f"{TOOLS_CALL} has no tool {name!r}"
-            + (f"; the nearest are {', '.join(near)}" if near else "")
-            + f". Find one with {TOOLS_SEARCH}, and call a listed tool directly."
-        )
+    async def refuse(_: Call) -> str:
+        """Only a `tools_call` of `tools_call` gets here."""
+        raise CallFailed(f"name a tool that {TOOLS_SEARCH} found")
 
     return [
         *(dataclasses.replace(tool, listed=False) for tool in tools),

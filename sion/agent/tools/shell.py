@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from sion.agent.cancelling import to_the_end
 from sion.agent.messages import Call
 from sion.agent.policy import Effect
 from sion.agent.redaction import Redactor
 from sion.agent.sandbox import Finished, Job, Sandbox
-from sion.agent.sandbox.processes import to_the_end
 from sion.agent.settings import Settings
 from sion.agent.tools import CallFailed, Output, Tool, object_schema
 from sion.agent.workspace import Workspace

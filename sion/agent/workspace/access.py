@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sion.agent.sandbox.processes import to_the_end
+from sion.agent.cancelling import to_the_end
 from sion.agent.tools import CallFailed, Output
 from sion.agent.workspace.changes import Changes
 from sion.agent.workspace.marks import DOWNLOADS, Marks, marked_as
@@ -22,9 +22,18 @@ _NAME_CHARACTERS_MAX = 60
 
 class Workspace:
     def __init__(
-        self, root: Path, outside: Sequence[str] = (), confidential: Sequence[str] = ()
+        self,
+        root: Path,
+        outside: Sequence[str] = (),
+        confidential: Sequence[str] = (),
+        is_tainted: Callable[[], bool] = lambda: False,
     ) -> None:
-        """Creates the folder if it is missing. It blocks."""
+        """Creates the folder if it is missing. It blocks.
+
+        What a tainted session writes is outside content, or a stranger's orders could wait in a
+        file for the next session.
+        """
+        self.is_tainted = is_tainted
         self.root = Path(os.path.realpath(root.expanduser()))
         home = Path(os.path.realpath(sion_home()))
         if self.root.is_relative_to(home) or home.is_relative_to(self.root):
@@ -71,7 +80,7 @@ class Workspace:
                 raise CallFailed(
                     str(error), outside=marks.outside, confidential=marks.confidential
                 ) from None
-            changes.commit()
+            changes.commit(tainted=self.is_tainted())
             return marked_as(text, changes.marks)
 
         with failing_to("change the workspace"):

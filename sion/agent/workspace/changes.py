@@ -86,9 +86,9 @@ class Changes:
             raise SionError("it is reached through a link; name the file itself")
         file.content = None
 
-    def commit(self) -> None:
+    def commit(self, *, tainted: bool = False) -> None:
         changed = [file for file in self._files.values() if _differs(file)]
-        self._carry_marks([file for file in changed if file.content is not None])
+        self._carry_marks([file for file in changed if file.content is not None], tainted)
         made: list[str] = []
         with ExitStack() as undo:
             undo.callback(self._remove_folders, made)
@@ -100,12 +100,14 @@ class Changes:
                     undo.callback(self._restore, file)
             undo.pop_all()
 
-    def _carry_marks(self, files: list[File]) -> None:
+    def _carry_marks(self, files: list[File], tainted: bool) -> None:
         """An edited copy is no copy any more, and a moved file has left its pattern behind."""
         outside, confidential = self._survey.outside, self._survey.confidential
         self._memory.update(
             changed_outside=[
-                file.path for file in files if file.marks.outside and not outside.covers(file.path)
+                file.path
+                for file in files
+                if (tainted or file.marks.outside) and not outside.covers(file.path)
             ],
             confidential=[
                 file.path

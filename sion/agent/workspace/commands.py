@@ -31,6 +31,7 @@ class Account:
         self._tree = workspace.tree
         self._watchable = watchable
         self._outside = "a command with network access" if networked else None
+        self._marks_all_changes = networked or workspace.is_tainted()
         self._files: dict[str, Status] | None = None
         self._running: Running | None = None
         self._watches = ExitStack()
@@ -45,7 +46,7 @@ class Account:
             self._remember_unaccounted(survey)
             survey = self._workspace.marks.survey()
         self._before = survey
-        if self._outside or survey.outside.entries or survey.confidential.entries:
+        if self._marks_all_changes or survey.outside.entries or survey.confidential.entries:
             self._files = dict(self._tree.walk())
         confidential = survey.confidential.roots | self._copies(survey.confidential)
         # What a link leads to is among them.
@@ -62,7 +63,7 @@ class Account:
         self._workspace.memory.update(
             changed_outside=survey.outside.linked,
             confidential=survey.confidential.linked,
-            running=self._running if self._outside or outside else None,
+            running=self._running if self._marks_all_changes or outside else None,
         )
         if survey.outside.entries and not self._outside:
             try:
@@ -83,7 +84,7 @@ class Account:
             outside = _UNWATCHED
         try:
             after = self._workspace.marks.survey()
-            if outside := outside or self._arrived(after):
+            if (outside := outside or self._arrived(after)) or self._marks_all_changes:
                 self._remember_changes(after)
             else:
                 self._workspace.memory.update(running=None)

@@ -86,7 +86,7 @@ class Marks:
 
     def survey(self) -> Survey:
         remembered = self._memory.load()
-        outside = self._outside.find(remembered.made_outside | remembered.changed_outside)
+        outside = self._outside.find(remembered.outside)
         confidential = self._confidential.find(remembered.confidential)
         return Survey(remembered, outside, confidential)
 

@@ -4,15 +4,16 @@ import asyncio
 import json
 import os
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import ExitStack, asynccontextmanager
 
 import msgspec
 from blake3 import blake3
 from msgspec import Struct
 
-from sion.agent.sandbox.processes import to_the_end
+from sion.agent.cancelling import to_the_end
 from sion.agent.workspace.tree import Tree, lineage, parent
+from sion.errors import SionError
 from sion.store.files import InUse, StoreError, check_version, locked, sion_home, write_file
 
 VERSION = 1
@@ -37,6 +38,10 @@ class Remembered(Struct, frozen=True):
     changed_outside: frozenset[str] = frozenset()
     confidential: frozenset[str] = frozenset()
     running: Running | None = None
+
+    @property
+    def outside(self) -> frozenset[str]:
+        return self.made_outside | self.changed_outside
 
 
 class Memory:
@@ -83,13 +88,32 @@ class Memory:
             running,
         )
         if new != old:
-            lists = {
-                name: sorted(getattr(new, name))
-                for name in ("made_outside", "changed_outside", "confidential")
-            }
-            fields = {"version": VERSION, "workspace": str(self._tree.root), **lists}
-            fields["running"] = msgspec.to_builtins(running)
-            write_file(self.path, json.dumps(fields, indent=1).encode())
+            self._store(new)
+
+    def forget(self, paths: Sequence[str]) -> None:
+        """Clears the outside marks of these files and folders. The empty path is the top."""
+        old = self.load()
+
+        def is_within(marked: str, path: str) -> bool:
+            return not path or path in lineage(marked)
+
+        for path in filter(None, paths):
+            if not any(is_within(marked, path) for marked in old.outside):
+                raise SionError(f"{path[:200]!r} has no mark of its own; name one that is listed")
+        cleared = {marked for marked in old.outside if any(is_within(marked, p) for p in paths)}
+        made, changed = old.made_outside - cleared, old.changed_outside - cleared
+        self._store(
+            Remembered(made, changed, old.confidential, None if "" in paths else old.running)
+        )
+
+    def _store(self, remembered: Remembered) -> None:
+        lists = {
+            name: sorted(getattr(remembered, name))
+            for name in ("made_outside", "changed_outside", "confidential")
+        }
+        fields = {"version": VERSION, "workspace": str(self._tree.root), **lists}
+        fields["running"] = msgspec.to_builtins(remembered.running)
+        write_file(self.path, json.dumps(fields, indent=1).encode())
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:

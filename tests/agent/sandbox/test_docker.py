@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
+from sion.agent.processes import spawned
 from sion.agent.sandbox import Job, SandboxError, open_sandbox
 from sion.agent.sandbox.docker import Docker
-from sion.agent.sandbox.processes import spawned
 from tests.agent.workspaces import needs_bubblewrap
 
 IMAGE = f"example.org/tools@sha256:{'ab' * 32}"

@@ -2,8 +2,8 @@ import pytest
 
 from sion.agent.messages import Call
 from sion.agent.policy import Effect
-from sion.agent.tools import CallFailed, Tool, object_schema
-from sion.agent.tools.search import ANSWER_CHARACTERS_MAX, HITS_MAX, TOOLS_CALL, searchable
+from sion.agent.tools import Tool, object_schema
+from sion.agent.tools.search import ANSWER_CHARACTERS_MAX, HITS_MAX, searchable
 
 
 def tool(name, description="", **properties):
@@ -62,11 +62,3 @@ async def test_an_answer_is_bounded():
 @pytest.mark.parametrize("query", ["", "zebra"])
 async def test_no_hit_names_what_there_is(query):
     assert (await call("tools_search", query=query)).endswith("one of: git, sky, misc.")
-
-
-@pytest.mark.parametrize(
-    ("name", "near"), [("git_closeissue", "git_close"), ("weather", "sky_now")]
-)
-async def test_a_call_of_no_such_tool_gives_the_nearest(name, near):
-    with pytest.raises(CallFailed, match=f"the nearest are {near}"):
-        await call(TOOLS_CALL, name=name, input={})

@@ -8,14 +8,14 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from subprocess import PIPE
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
-T = TypeVar("T")
+from sion.agent.cancelling import to_the_end
 
 
 @dataclass(frozen=True)
@@ -30,32 +30,51 @@ class Process:
 
 
 @asynccontextmanager
-async def spawned(arguments: Sequence[str], **options: Any) -> AsyncIterator[Process]:
-    """A process without a terminal, which has ended when the block has."""
+async def spawned(
+    arguments: Sequence[str],
+    *,
+    grace_seconds: float = 0,
+    line_bytes_max: int = 1 << 16,
+    **options: Any,
+) -> AsyncIterator[Process]:
+    """A process without a terminal. It and its group have ended when the block has.
+
+    It has `grace_seconds` to end once its input is closed, and as long again after SIGTERM.
+    """
     loop = asyncio.get_running_loop()
     # Not in a worker: a sandbox dies with the thread that started it.
     child = subprocess.Popen(  # noqa: ASYNC220
         arguments, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True, **options
     )
     waited: Future[int] = Future()
-    threading.Thread(target=lambda: waited.set_result(child.wait()), daemon=True).start()
     status = asyncio.wrap_future(waited)
 
-    async def end() -> None:
+    def tell_group(number: int) -> None:
         if not waited.done():
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL)
+                os.killpg(child.pid, number)
+
+    def wait() -> None:
+        code = child.wait()
+        tell_group(signal.SIGKILL)  # now or never: an empty group's number may soon be another's
+        waited.set_result(code)
+
+    async def end() -> None:
+        for number in (signal.SIGTERM, signal.SIGKILL) if grace_seconds else (signal.SIGKILL,):
+            await asyncio.wait([status], timeout=grace_seconds)
+            tell_group(number)
         await status
 
     async def reader(pipe: IO[bytes] | None) -> asyncio.StreamReader:
-        stream = asyncio.StreamReader()
+        stream = asyncio.StreamReader(line_bytes_max)
         transport, _ = await loop.connect_read_pipe(
             lambda: asyncio.StreamReaderProtocol(stream), pipe
         )
-        stack.callback(transport.close)
+        readers.callback(transport.close)
         return stream
 
-    async with AsyncExitStack() as stack:
+    threading.Thread(target=wait, daemon=True).start()
+    async with AsyncExitStack() as readers, AsyncExitStack() as stack:
         stack.push_async_callback(lambda: to_the_end(end()))
         stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, child.stdin)
         stack.callback(lambda: None if stdin.is_closing() else stdin.abort())
@@ -74,18 +93,3 @@ async def ask(*arguments: str, seconds: float = 30, **options: Any) -> tuple[boo
     except OSError as error:
         return False, str(error)
     return succeeded, " ".join(b" ".join(said).decode(errors="replace").split())
-
-
-async def to_the_end(step: Coroutine[Any, Any, T]) -> T:
-    """Lets a step finish even if its caller is cancelled, and then passes the cancellation on."""
-    task = asyncio.create_task(step)
-    cancelled = None
-    while not task.done():
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError as error:
-            cancelled = error
-    if cancelled:
-        task.exception()
-        raise cancelled
-    return task.result()
