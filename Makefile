@@ -3,6 +3,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
+# The tests start sion hundreds of times, and each start would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
 
 NATIVE := $(shell find sion/_native -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
 
@@ -12,7 +14,7 @@ demo: $(VENV)/built
 	@sion demo
 
 test: $(VENV)/built
-	pytest $(if $(ONLY),-k '$(ONLY)')
+	pytest $(if $(ONLY),-k '$(ONLY)',--numprocesses auto --maxprocesses 8 --dist worksteal)
 
 lint: $(VENV)/built
 	ruff check
