@@ -1,6 +1,7 @@
 """A model whose calls go on the bill, and are made only where they fit its budgets."""
 
 import asyncio
+from dataclasses import replace
 from functools import cache
 
 from msgspec.structs import asdict
@@ -47,8 +48,14 @@ class Metered:
         earlier = await self._bill.read(lambda books: books.counted(subject))
         price, worst = await asyncio.to_thread(self._worst_case, prompt, earlier)
         async with self._bill.reserve(self._payer, self.name, prompt.purpose, worst) as reservation:
+
+            def on_ceiling(most: Usage | None) -> None:
+                reservation.tally = (
+                    _estimate(price.cost(most, self._bill.clock())) if price and most else worst
+                )
+
             try:
-                reply = await self._model.reply(prompt, on_text)
+                reply = await self._model.reply(replace(prompt, on_ceiling=on_ceiling), on_text)
             except ModelFailure as failure:
                 if not failure.may_be_billed:
                     reservation.tally = Tally()
@@ -69,8 +76,11 @@ class Metered:
             return None, Tally(calls=1, unpriced_calls=1)
         tokens = input_tokens_max(prompt, earlier)
         answer_tokens = max(prompt.answer_tokens_max, ANSWER_TOKENS_MIN)
-        cost = worst_cost(price, tokens, answer_tokens, self._bill.clock())
-        return price, Tally(calls=1, cost=cost, estimated_calls=1, estimated_cost=cost)
+        return price, _estimate(worst_cost(price, tokens, answer_tokens, self._bill.clock()))
+
+
+def _estimate(cost: int) -> Tally:
+    return Tally(calls=1, cost=cost, estimated_calls=1, estimated_cost=cost)
 
 
 def _is_credible(usage: Usage) -> bool:

@@ -1,11 +1,11 @@
 """What the loop needs of a model. Each API is a module here, imported when it is needed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Protocol
 
-from sion.agent.messages import Message, Reply
+from sion.agent.messages import Message, Reply, Usage
 from sion.agent.models.providers import key_variable as key_variable
 from sion.agent.models.providers import open_model as open_model
 from sion.agent.tools import Tool
@@ -30,6 +30,8 @@ class Prompt:
     """What the bill says that it was for."""
     cache_key: str = ""
     """Equal for prompts that start alike."""
+    on_ceiling: Callable[[Usage | None], None] | None = field(default=None, compare=False)
+    """However a request ends, it gets the most tokens that it can have used, if that is known."""
 
 
 class Fault(Enum):

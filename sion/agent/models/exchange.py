@@ -46,6 +46,8 @@ class Exchange(ABC):
         self.stop: Stop | None = None
         """None until the model has said that it is finished."""
         self.why_refused = ""
+        self.at_work = False
+        """The server has said that it took the request up, though it may have written nothing."""
 
     @abstractmethod
     def request(self) -> Json:
@@ -54,6 +56,10 @@ class Exchange(ABC):
     @abstractmethod
     def read(self, event: Json) -> str:
         """Returns the text that the event adds to the reply."""
+
+    def ceiling(self, *, given_up: bool) -> Usage | None:
+        """Unless the server has `given_up`, it may write on, unheard, to the answer's limit."""
+        return None
 
     def body(self) -> bytes:
         """Its work grows with the conversation, so it belongs in a thread."""

@@ -31,7 +31,9 @@ _STATUS_BY_KIND = {
     "request_too_large": 413,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
+    "overloaded_error": 529,
 }
+_TURNED_AWAY = (429, 529)
 _GATEWAY_TIMEOUTS = (504, 524)
 
 _SPENT = (
@@ -73,6 +75,8 @@ class ServerError(Exception):
 
     @property
     def too_long(self) -> bool:
+        if self.status == 429:  # A limit for a minute is put in much the same words.
+            return self.says("request too large")
         return self.status == 413 or self.says(_TOO_LONG)
 
     @property
@@ -121,7 +125,7 @@ class Failures:
         )
 
     def of_error(self, error: ServerError, *, begun: bool = False) -> ModelFailure:
-        """`begun`: some of an answer came before it."""
+        """`begun`: the server had taken the request up."""
         status = "in its stream" if error.in_stream else f"HTTP {error.status}"
         said = f"{status}: {self.quote(error.message)}" if error.message else status
         if (meaning := self._meaning(error)) is None:
@@ -129,7 +133,7 @@ class Failures:
             return self.no_model_server(f"it redirects to {self.quote(moved)}" if moved else said)
         fault, cause, way_out = meaning
         lost = error.in_stream or error.status in _GATEWAY_TIMEOUTS
-        billed = begun or (lost and fault is Fault.BUSY and error.status != 429)
+        billed = begun or (lost and fault is Fault.BUSY and error.status not in _TURNED_AWAY)
         return self.of(fault, f"{cause} ({said})", way_out, wait=error.wait_seconds, billed=billed)
 
     def _meaning(self, error: ServerError) -> tuple[Fault, str, str] | None:

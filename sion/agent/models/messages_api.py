@@ -31,7 +31,8 @@ class MessagesExchange(Exchange):
     def __init__(self, endpoint: Endpoint, prompt: Prompt, terms: Terms) -> None:
         super().__init__(endpoint, prompt, terms)
         self._open: dict[int, tuple[Json, Part]] = {}
-        self._figures: Json = {}
+        self._figures: dict[str, int] = {}
+        self._has_written = False
 
     def request(self) -> Json:
         system = [_text(self.prompt.system)] if self.prompt.system.strip() else []
@@ -94,8 +95,10 @@ class MessagesExchange(Exchange):
     def read(self, event: Json) -> str:
         match event.get("type"):
             case "message_start":
+                self.at_work = True
                 self._count(event["message"].get("usage"))
             case "content_block_start":
+                self.at_work = self._has_written = True
                 return self._start(event["index"], event["content_block"])
             case "content_block_delta" if event["index"] in self._open:
                 return self._add(*self._open[event["index"]], event["delta"])
@@ -106,9 +109,20 @@ class MessagesExchange(Exchange):
                 self.why_refused = (event["delta"].get("stop_details") or {}).get("explanation", "")
                 if event.get("usage"):
                     self._count(event["usage"])
-                    usage = Usage(*(count(self._figures, name) for name in _USAGE))
-                    self.usage = usage if usage.total > usage.output else None
+                    self.usage = self._counted()
         return ""
+
+    def ceiling(self, *, given_up: bool) -> Usage | None:
+        """This API counts the prompt at the start, and opens a block for hidden thinking too."""
+        if self.usage or (usage := self._counted()) is None:
+            return self.usage
+        if given_up and not self._has_written:
+            return usage
+        return msgspec.structs.replace(usage, output=self.terms.answer_tokens)
+
+    def _counted(self) -> Usage | None:
+        usage = Usage(*(self._figures.get(name, 0) for name in _USAGE))
+        return usage if usage.total > usage.output else None
 
     def _start(self, index: int, block: Json) -> str:
         match block["type"]:
@@ -143,7 +157,7 @@ class MessagesExchange(Exchange):
 
     def _count(self, figures: Json | None) -> None:
         """Later figures are totals so far, and may leave out those that have not changed."""
-        self._figures |= {name: value for name, value in (figures or {}).items() if value}
+        self._figures |= {name: n for name in _USAGE if (n := count(figures, name))}
 
 
 def _text(text: str) -> Json:

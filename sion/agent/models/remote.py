@@ -56,6 +56,7 @@ class RemoteModel:
         terms = Terms(min(wanted, limit or wanted), self._left_out)
         while True:
             exchange = _EXCHANGES[self._endpoint.api](self._endpoint, prompt, terms)
+            given_up = False
             try:
                 await self._stream(exchange, on_text)
                 break
@@ -65,7 +66,8 @@ class RemoteModel:
                     raise
                 break
             except ServerError as error:
-                begun = any(part.text or part.fields for part in exchange.parts)
+                given_up = True
+                begun = exchange.at_work or any(part.text or part.fields for part in exchange.parts)
                 failure = self._failures.of_error(error, begun=begun)
                 may_ease = failure.fault in (Fault.REJECTED, Fault.TOO_LONG) and not begun
                 if not (may_ease and (eased := _eased(exchange, error))):
@@ -74,6 +76,9 @@ class RemoteModel:
                 if eased.answer_tokens < terms.answer_tokens and not error.too_long:
                     limit = eased.answer_tokens
                 terms = eased
+            finally:
+                if prompt.on_ceiling:
+                    prompt.on_ceiling(exchange.ceiling(given_up=given_up))
         self._left_out |= terms.left_out
         self._answer_limit = limit or self._answer_limit
         return self._finish(exchange, on_text)

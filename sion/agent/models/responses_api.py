@@ -43,6 +43,8 @@ class ResponsesExchange(Exchange):
             case "response.output_text.delta" | "response.refusal.delta":
                 self._declined |= event["type"] == "response.refusal.delta"
                 return self._write(event["output_index"], event["delta"])
+            case "response.output_item.added":
+                self.at_work = True
             case "response.output_item.done":
                 return self._keep(event["output_index"], event["item"])
             case "response.completed" | "response.incomplete":

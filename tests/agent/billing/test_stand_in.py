@@ -1,15 +1,17 @@
 """The bill and the fallback over real providers, judged by what the server saw."""
 
+import asyncio
 from contextlib import asynccontextmanager
 from datetime import date
 
 import pytest
 
 from sion.agent.billing.entries import Tally
+from sion.agent.billing.prices import Prices
 from sion.agent.models import Fault, ModelFailure, open_model
 from sion.agent.models.fallback import Cooldowns, Fallback
 from tests.agent.billing.rigs import PROMPT, WORST, metered
-from tests.model_servers import Answer, Failure, in_turn, model_server
+from tests.model_servers import Answer, Failure, Stream, in_turn, model_server
 
 OVERLOADED = Failure(529, "Overloaded", "overloaded_error")
 
@@ -17,11 +19,11 @@ OVERLOADED = Failure(529, "Overloaded", "overloaded_error")
 @pytest.fixture
 def served(bill, clock, monkeypatch):
     @asynccontextmanager
-    async def serve(answer, *specs):
+    async def serve(answer, *specs, **more):
         """Yields the models as one, the server, and the text and lines that a person would see."""
         async with model_server(answer) as server:
             server.stand_in(monkeypatch)
-            models, seen = [metered(bill, open_model(spec)) for spec in specs], []
+            models, seen = [metered(bill, open_model(spec), **more) for spec in specs], []
             fallback = Fallback(models, Cooldowns(clock), seen.append, clock.sleep)
             try:
                 yield fallback, server, seen
@@ -55,6 +57,40 @@ async def test_overload_reaches_the_fallback(served, bill, first):
     assert notice.endswith("(trying local:b)")
     assert void == ([] if first is OVERLOADED else ["Half"])
     assert await bill.session_cost("s1") == 5 + WORST * len(void)
+
+
+START = {"type": "message_start", "message": {"usage": {"input_tokens": 7}}}
+THINKING = {"type": "content_block_start", "index": 0, "content_block": {"type": "thinking"}}
+
+
+def error(kind):
+    return {"type": "error", "error": {"type": kind}}
+
+
+@pytest.mark.parametrize(
+    ("events", "cost"),
+    [
+        ([error("overloaded_error")], 0),
+        ([START, error("overloaded_error")], 7),
+        ([START, THINKING, error("rate_limit_error")], 7 + WORST),
+        ([START], 7 + WORST),
+    ],
+)
+async def test_a_broken_stream_costs_the_most_that_it_leaves_possible(served, bill, events, cost):
+    answers = in_turn(Stream(events), Answer("Whole"))
+    async with served(answers, "anthropic:a", prices=Prices(["1,1"])) as (model, _, _):
+        await model.reply(PROMPT)
+    assert await bill.session_cost("s1") == cost + 15
+
+
+async def test_a_stopped_call_keeps_the_prompts_count_and_the_longest_answer(served, bill):
+    answers, heard = in_turn(Answer("Half", breaks="silence")), asyncio.Event()
+    async with served(answers, "anthropic:a", prices=Prices(["1,1"])) as (model, _, _):
+        call = asyncio.create_task(model.reply(PROMPT, lambda text: heard.set()))
+        await heard.wait()
+        call.cancel()
+        await asyncio.wait([call])
+    assert await tallies(bill) == {"anthropic:a": Tally(1, 10 + WORST, 1, 10 + WORST)}
 
 
 async def test_a_spent_quota_is_asked_once_and_named(served, bill):

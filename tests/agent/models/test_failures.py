@@ -183,6 +183,7 @@ def error(message, **more):
         (429, error("No.", details={"error_code": "enforced_spend_limit_reached"}), DENIED),
         (429, error("Rate limit reached. Add a payment method at /account/billing."), BUSY),
         (429, error("Request too large for gpt-4o on tokens per min"), TOO_LONG),
+        (429, error("You have passed your token limit for this minute."), BUSY),
         (400, error("Your credit balance is too low to access the API."), DENIED),
         (402, error("Insufficient Balance"), DENIED),
         (400, [error("API key not valid. Please pass a valid API key.")], DENIED),
