@@ -14,6 +14,7 @@ from sion.agent.models import key_variable, open_model
 from sion.agent.models.providers import PROVIDERS, find_endpoint
 from sion.agent.models.scripted import is_script
 from sion.agent.vault import Vault, credential
+from sion.cli.common import note
 from sion.errors import SionError
 
 SUGGESTED = {"anthropic": "claude-sonnet-5-5", "openai": "gpt-6-sol", "gemini": "gemini-3.8-flash"}
@@ -75,6 +76,10 @@ class ModelChoice:
                 raise SionError(f"--key-from-env finds no {variable}; export it first")
             elif not given and variable not in stored:
                 self.credentials[variable] = self._ask_key(variable)
+        for provider in PROVIDERS.values():
+            # Or a later shell would send the key and the talk to the provider's own server.
+            if provider.key_variable in self.credentials and (url := _given(provider.url_variable)):
+                self.credentials.setdefault(provider.url_variable, url)
 
     def prices(self, specs: Sequence[str], given: Sequence[str], capped: bool) -> tuple[str, ...]:
         """`given`, with what it takes for a budget to hold. It also checks each spec."""
@@ -98,11 +103,7 @@ class ModelChoice:
     def _keeps(self, variable: str) -> bool:
         if self.may_ask:
             return click.confirm(f"Store {variable} from this shell, encrypted?", default=True)
-        click.echo(
-            f"note: {variable} is not stored, so later shells need it too; "
-            "--key-from-env stores it",
-            err=True,
-        )
+        note(f"{variable} is not stored, so later shells need it too; --key-from-env stores it")
         return False
 
     def _ask_key(self, variable: str) -> str:

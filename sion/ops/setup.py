@@ -9,13 +9,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sion.agent import Audience, Conversation, Model, Runtime, Settings
-from sion.agent.asking import Asker, Brake, TokenBudget
+from sion.agent import Audience, Conversation, Model, Settings
 from sion.agent.billing.bill import Bill
 from sion.agent.billing.budgets import Period, format_budget
-from sion.agent.billing.entries import Payer
-from sion.agent.billing.metered import Metered
-from sion.agent.billing.prices import Prices
 from sion.agent.messages import PersonMessage
 from sion.agent.models import ModelFailure, OverBudget, Prompt
 from sion.agent.text import clipped, printable
@@ -112,7 +108,7 @@ class Setup:
                 state = "kept" if profile == before else "changed" if before else "made"
                 self.report("profile", f"{profile.name}, {state}: {_summary(profile.settings)}")
                 for model in conversation.models if plan.check else ():
-                    await self._check(runtime, conversation, model)
+                    await self._check(conversation, model)
 
     async def _agent(self, wallets: Wallets) -> bytes:
         client, plan = self.client, self.plan
@@ -126,8 +122,8 @@ class Setup:
         if chartered.is_over(pulse):
             raise SionError(
                 f"{wallet.name}'s agent {short(agent)} is {chartered.standing(pulse)}, and setup "
-                f"does not undo that; make a new one with `sion agent register {owner} "
-                f"{wallet.name}`, and run it again"
+                f"does not undo that; make a new one with `{self._registering(owner)}`, and run it "
+                "again"
             )
         self.report(
             "agent",
@@ -143,8 +139,8 @@ class Setup:
         if not wallets.devnet:
             raise SionError(
                 f"this chain has no faucet, so its money is yours to commit; fund {owner.name} "
-                f"and {wallet.name}, run `sion agent register {owner.name} {wallet.name}`, and "
-                "then setup again"
+                f"({owner.account.hex()}), and {wallet.name} ({wallet.account.hex()}) for fees, "
+                f"run `{self._registering(owner.name)}`, and then setup again"
             )
         if (await client.account(owner.account)).agent:
             raise SionError(f"the wallet {owner.name} is an agent's; choose another with --name")
@@ -160,6 +156,9 @@ class Setup:
         agent = (await client.account(wallet.account)).agent
         assert agent
         return agent
+
+    def _registering(self, owner: str) -> str:
+        return f"sion agent register {owner} {self.plan.wallet} --node {self.client.url}"
 
     async def _send(self, sender: Wallet, operation: Operation, *consenting: Wallet) -> None:
         """It is kept until it is answered, or a second run could not tell lost from under way."""
@@ -192,27 +191,22 @@ class Setup:
         shown = ", ".join(format_budget(*each) for each in budgets.items())
         self.report("model budget", shown or "none")
 
-    async def _check(self, runtime: Runtime, conversation: Conversation, model: Model) -> None:
+    async def _check(self, conversation: Conversation, model: Model) -> None:
         """With the session's tools, which not every model takes, and with no patient retries."""
-        record, settings = conversation.record, conversation.settings
-        agent = (await self.client.agent(record.agent)).agent
-        payer = Payer(
-            *(tuple(each.id.hex() for each in agent.lineage()), record.wallet, record.id),
-            *(conversation.current.id, settings.run_budget, record.profile),
-        )
-        metered = Metered(model, runtime.bill, payer, Prices(settings.model_prices))
+        runtime, record = conversation.runtime, conversation.record
+        runtime.cooldowns.is_patient = False
         prompt = Prompt(
             "This is a test of the connection.",
             [PersonMessage("Say that you are ready, in a few words.")],
             conversation.toolset.listed,
-            settings.answer_tokens_max,
+            record.settings.answer_tokens_max,
             may_call=False,
             purpose="setup",
         )
-        asker = Asker(lambda _: metered, Brake(runtime.switch), TokenBudget())
+        self.report("model", f"asking {printable(model.name)}")
         spent = await runtime.bill.session_cost(record.id)
         try:
-            reply = await asker.ask([model], prompt)
+            reply = await conversation.ask(prompt, [model])
         except (ModelFailure, OverBudget) as failure:
             raise SionError(
                 f"{str(failure).rstrip('.')}. The rest is set up and kept; `sion setup` tries the "

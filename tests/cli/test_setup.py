@@ -1,10 +1,12 @@
 import io
 import json
 import os
+import re
 import socket
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from sion.agent.billing.prices import Prices
 from sion.agent.models.providers import PROVIDERS
@@ -12,7 +14,8 @@ from sion.agent.redaction import Redactor
 from sion.agent.vault import credential
 from sion.cli.model_choice import SUGGESTED
 from sion.client import USD, Client, Wallet, Wallets
-from sion.ledger.devnet import FAUCET
+from sion.ledger.devnet import FAUCET, devnet_genesis
+from sion.ledger.operations import Transfer
 from sion.ops.setup import owner_name, setup_folder
 from sion.profiles.store import Profiles
 from sion.store.files import locked
@@ -104,6 +107,27 @@ async def test_a_run_that_dies_at_a_transaction_is_finished_with_one_of_each(
     assert (await client.account(agent)).balance == 100 * USD
 
 
+class TestWithoutAFaucet:
+    @pytest.fixture(autouse=True)
+    def no_faucet(self, monkeypatch):
+        monkeypatch.setattr(
+            "sion.node.devnet.devnet_genesis", lambda *x: replace(devnet_genesis(*x), faucet=None)
+        )
+
+    async def test_its_advice_leads_to_an_agent(self, sion, client, model):
+        advice = (await sion("setup --model", model, code=1)).err
+        assert ((await client.status()).height, Profiles().names()) == (0, [])
+        for account in re.findall(r"[0-9a-f]{64}", advice):
+            await client.send(
+                Wallet.well_known("bob"), Transfer(bytes.fromhex(account), 2000 * USD)
+            )
+        await sion(advice.split("`")[1].removeprefix("sion "))
+        made = (await sion("setup --model", model)).out
+        assert "5 USD a day" in made
+        assert "Ready." in made
+        assert "chain's own units" not in made
+
+
 async def test_a_revoked_agent_stays_so(sion, model):
     await sion("setup --model", model)
     await sion("agent revoke ann-lee ann-lee-agent")
@@ -187,6 +211,8 @@ async def test_a_wrong_key_keeps_the_rest_and_the_round_trip_is_billed(sion, mon
         await sion("setup --model openai:any --key-from-env --no-check")
         assert len(server.requests) == 1
         monkeypatch.delenv("OPENAI_API_KEY")
+        monkeypatch.delenv("OPENAI_BASE_URL")
+        assert credential("OPENAI_BASE_URL") == server.url
         assert "answered for 0.002 USD" in (await sion("setup")).out
     (group,) = json.loads((await sion("agent usage --by profile --json")).out)["groups"]
     assert (group["profile"], group["cost"]) == ("assistant", 2000)

@@ -32,6 +32,8 @@ class Cooldowns:
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.clock = clock
+        self.is_patient = True
+        """If not, each model is asked once for a reply, with no pause."""
         self._rests: dict[str, Rest] = {}
 
     def of(self, model: Model) -> Rest:
@@ -135,6 +137,8 @@ class _Turns:
             if all(isinstance(each, OverBudget) for each in self._failures.values()):
                 raise OverBudget(self.causes())
             raise ModelFailure(self.causes(), Fault.DENIED)
+        if not self._cooldowns.is_patient:
+            raise ModelFailure(self.causes(), Fault.BUSY)
         now = self._now()
         # From the first pause, or a model that was silent for longer would not be asked again.
         self._deadline = min(self._deadline, now + PATIENCE_SECONDS)
