@@ -12,7 +12,7 @@ from sion.agent import Approve, Audience, Conversation, Decline, Event, Say, Sta
 from sion.agent.answers import Answer
 from sion.agent.events import way_on
 from sion.agent.text import printable
-from sion.cli.common import Connected, connected, person
+from sion.cli.common import Connected, connected, note, person
 from sion.cli.run_options import changes_of, keep_budgets, model_options, run_options, settings_of
 from sion.errors import SionError
 from sion.profiles.equipping import open_equipped_runtime
@@ -27,10 +27,11 @@ from sion.profiles.equipping import open_equipped_runtime
 async def run(on: Connected, /, wallet: str, agent: str, task: str, **flags: Any) -> None:
     """Start a session in which a model works on a task as AGENT. WALLET is the agent's own."""
     settings = await settings_of(on, flags)
-    signing, identifier = on.wallets.load(wallet), (await on.agent(agent)).agent.id
+    signing, found = on.wallets.load(wallet), (await on.agent(agent)).agent
+    own = signing.name if signing.account == found.charter.account else None
     async with open_equipped_runtime(on.client, on.wallets) as runtime:
-        await keep_budgets(runtime.bill, identifier, flags)
-        record = await runtime.new_record(signing, identifier, settings)
+        await keep_budgets(runtime.bill, found.id, own, flags)
+        record = await runtime.new_record(signing, found.id, settings)
         async with runtime.begin(record, _audience(), wallet=signing) as conversation:
             await _run_once(conversation, Say(task))
 
@@ -82,7 +83,7 @@ async def continue_(
     changes = await changes_of(on, flags)
     async with open_equipped_runtime(on.client, on.wallets) as runtime:
         record = await runtime.store.find(session)
-        await keep_budgets(runtime.bill, bytes.fromhex(record.agent), flags)
+        await keep_budgets(runtime.bill, bytes.fromhex(record.agent), record.wallet, flags)
         taken = runtime.take(record.id, _audience(), revise=lambda kept: replace(kept, **changes))
         async with taken as conversation:
             await _run_once(conversation, answer)
@@ -112,11 +113,10 @@ async def _run_once(conversation: Conversation, answer: Answer | None) -> None:
         record = await conversation.run(answer)
     except asyncio.CancelledError:
         if conversation.session.messages:
-            click.echo(f"note: `{way_on(conversation.record)}` goes on from here", err=True)
+            note(f"`{way_on(conversation.record)}` goes on from here")
         raise
     if await conversation.sender.journal.unknown():
-        note = f"note: a call's outcome is unknown; see `sion agent settle {record.id}`"
-        click.echo(note, err=True)
+        note(f"a call's outcome is unknown; see `sion agent settle {record.id}`")
     if record.status is not Status.DONE and not record.status.waits:
         why = printable(record.why).rstrip(".")
         raise SionError(f"{record.status}: {why}. `{way_on(record)}` goes on with the session")

@@ -53,18 +53,19 @@ async def add(
         if settings.instructions is not None:
             raise click.UsageError("Give only one of --instructions and --system.")
         settings = replace(settings, instructions=checked_text(instructions, "--instructions"))
-    identifier = (await on.agent(agent)).agent.id
+    signing, found = on.wallets.load(wallet), (await on.agent(agent)).agent
+    own = signing.name if signing.account == found.charter.account else None
     added = Profile(
         name=name,
-        wallet=on.wallets.load(wallet).name,
-        agent=identifier.hex(),
+        wallet=signing.name,
+        agent=found.id.hex(),
         chain=(await on.client.status()).chain,
         node=on.client.url,
         settings=settings,
     )
     audience = Audience(lambda event: click.echo(transcript_line(event), err=True))
     async with open_equipped_runtime(on.client, on.wallets) as runtime:
-        await keep_budgets(runtime.bill, identifier, flags)
+        await keep_budgets(runtime.bill, found.id, own, flags)
         async with conversations.begin(runtime, added, audience) as conversation:
             kept = settings.instructions and conversation.redact(settings.instructions)
     profiles.save(

@@ -18,7 +18,7 @@ from sion.agent.rules import Rule
 from sion.agent.settings import SANDBOX_SECONDS_DEFAULT, TURNS_MAX_DEFAULT, Settings
 from sion.agent.text import checked_text, read_text
 from sion.cli.base import F
-from sion.cli.common import Connected
+from sion.cli.common import Connected, note
 from sion.client.names import find_adjudicator, items_of
 from sion.client.units import parse_duration_ms
 
@@ -157,13 +157,16 @@ async def settings_of(on: Connected, flags: Flags) -> Settings:
     return settings
 
 
-async def keep_budgets(bill: Bill, agent: bytes, flags: Flags) -> None:
-    """A day's and a month's budget stay with the agent, so the change is told."""
+async def keep_budgets(bill: Bill, agent: bytes, wallet: str | None, flags: Flags) -> None:
+    """A day's and a month's budget stay with the agent, so the change is told.
+
+    `wallet` is the name that the bill is to know it by.
+    """
     lasting = parse_budgets(flags["model_budgets"])
     lasting.pop(Period.RUN, None)
-    if lasting and await bill.set_budgets(agent.hex(), lasting):
+    if lasting and await bill.set_budgets(agent.hex(), lasting, wallet):
         now = [format_budget(*each) for each in (await bill.budgets(agent.hex())).items()]
-        click.echo(f"note: the agent's model budget is now {', '.join(now) or 'none'}", err=True)
+        note(f"the agent's model budget is now {', '.join(now) or 'none'}")
 
 
 def _specs(texts: Sequence[str]) -> tuple[str, ...]:

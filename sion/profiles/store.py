@@ -3,8 +3,9 @@
 import re
 import shutil
 from pathlib import Path
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from sion.agent.settings import Settings
@@ -29,7 +30,7 @@ class Profile(Struct, frozen=True, kw_only=True):
 
     name: str
     wallet: str
-    agent: str
+    agent: Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
     chain: str
     node: str
     settings: Settings

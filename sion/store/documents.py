@@ -1,8 +1,9 @@
 """Small JSON files that each hold one record and its format's version."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -21,7 +22,13 @@ def read_document(path: Path, kind: type[T], version: int) -> T | None:
         saved = path.read_bytes()
         text = saved.decode(json.detect_encoding(saved))
         check_version(path, msgspec.json.decode(text, type=_Versioned).version, version)
-        return msgspec.json.decode(text, type=kind)
+        record = msgspec.json.decode(text, type=kind)
+        fields = msgspec.json.decode(text)
+        del fields["version"]
+        # A mistyped name would leave its field at the default, which may be the laxer.
+        for name in _unknown(fields, record):
+            raise msgspec.ValidationError(f"it has no use for the field {name[:40]!a}")
+        return record
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -35,3 +42,11 @@ def write_document(
 ) -> None:
     content = msgspec.json.encode({"version": version, **msgspec.to_builtins(record)})
     write_file(path, msgspec.json.format(content) + b"\n", overwrite=overwrite)
+
+
+def _unknown(fields: dict[str, Any], record: msgspec.Struct) -> Iterator[str]:
+    for name, saved in fields.items():
+        if name not in record.__struct_fields__:
+            yield name
+        elif isinstance(inner := getattr(record, name), msgspec.Struct):
+            yield from _unknown(saved, inner)

@@ -37,6 +37,13 @@ async def test_adding_listing_showing_replacing_and_removing(sion, add, helper, 
     assert (await sion("agent profile list --json")).out == "[]\n"
 
 
+async def test_the_bill_knows_a_budget_by_the_agents_own_wallet(sion, add):
+    await add("clerk alice helper --model-budget 2/day", code=1)
+    assert "alice" not in (await sion("agent usage")).out
+    await add("clerk helper helper --model-budget 3/day")
+    assert (await sion("agent usage")).lines[-1].startswith("helper (")
+
+
 async def test_an_unusable_profile_is_not_kept(add, sion_home):
     for flags, cause in {
         "../up helper helper": "cannot name a profile",
@@ -56,7 +63,12 @@ async def test_a_newer_or_damaged_profile_is_refused_untouched(sion, add):
     saved = path.read_text()
     path.write_bytes(saved.replace("\n", "\r\n").encode("utf-8-sig"))
     await sion("agent profile show clerk")
-    for content, cause in (('{"version": 2}', "upgrade sion"), (saved[:50], "is damaged")):
+    for content, cause in {
+        '{"version": 2}': "upgrade sion",
+        saved[:50]: "is damaged",
+        saved.replace("always_ask", "always-ask"): "'always-ask'",
+        saved.replace('"agent": "', '"agent": "z'): "$.agent",
+    }.items():
         path.write_text(content)
         assert cause in (await sion("agent profile list", code=1)).err
         assert cause in (await add("clerk helper helper --replace", code=1)).err
