@@ -21,17 +21,18 @@ from sion.profiles.conversations import Bookmarks
 from sion.profiles.store import Profile
 
 HELP = """\
-/new               begin a new session
-/status            the agent, the model and this session
-/usage             what this session has cost, and what is left of the model budget
-/continue          go on after a stop, a limit or a failure
-/approve [always]  run the call that waits
-/decline [WHY]     tell the model that it may not
-/quit              leave, as Ctrl-D does
+/new                    begin a new session
+/status                 the agent, the model and this session
+/usage                  what this session has cost, and what is left of the model budget
+/continue               go on after a stop, a limit or a failure
+/approve [always] [ID]  run the call that waits
+/decline [WHY]          tell the model that it may not
+/quit                   leave, as Ctrl-D does
 Ctrl-C stops a run. Alt-Enter begins a new line of the same message."""
 
 # A path such as /etc/hosts is no command.
 _COMMAND = re.compile(r"/([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
+_APPROVAL = re.compile(r"(always\b)?\s*([0-9a-f]{8})?")
 _RECALLED_LENGTH_MAX = 200
 
 
@@ -53,12 +54,14 @@ class Talk:
         self._is_untold = False
         """Whether the person has yet to be shown what the session waits for."""
         self._has_failed = False
+        self._found_waiting: Waiting | None = None
+        """What the session waited for when it was opened."""
 
     async def hold(self, resume: bool) -> bool:
         """Until the input ends. Returns False if that of a pipe met any error."""
         session = await self._bookmarks.find(self._runtime) if resume else None
         if self._keyboard.is_live:
-            about = f"{self._profile.name}, with {self._profile.settings.models[0]}"
+            about = f"{self._profile.name}, with {' or '.join(self._profile.settings.models)}"
             self._screen.line(f"{printable(about)}. /help lists the commands, and Ctrl-D leaves.")
         if resume and session is None:
             note("there is no talk to go on with, so this is a new one")
@@ -80,6 +83,7 @@ class Talk:
             else conversations.take(runtime, profile, session, audience)
         )
         self._is_untold = session is not None
+        self._found_waiting = self._conversation.record.waiting
         if session is not None and self._keyboard.is_live:
             self._recall()
 
@@ -114,18 +118,27 @@ class Talk:
                 await self._usage()
             case "continue", "":
                 await self._continue()
-            case "approve", "" | "always":
-                request = self._request().request
-                if self._keyboard.is_live:
-                    # This line may have been typed ahead or pasted, so the question is put again.
-                    self._is_untold = True
-                else:
-                    await self._run(Approve(person(), request, "" if rest else None))
+            case "approve", words if approval := _APPROVAL.fullmatch(words):
+                await self._approve(approval[2], always=bool(approval[1]))
             case "decline", _:
                 await self._run(Decline(person(), rest or NO_REASON, self._request().request))
             case _:
                 typed = clipped(f"/{command} {rest}", 40)
                 raise SionError(f"{typed} is no command, and was not sent; /help lists them")
+
+    async def _approve(self, named: str | None, always: bool) -> None:
+        request = (waiting := self._request()).request
+        if self._keyboard.is_live:
+            # This line may have been typed ahead or pasted, so the question is put again.
+            self._is_untold = True
+        elif named is None and waiting != self._found_waiting:
+            # Piped text, which may be a stranger's, cannot know the id of a request that it causes.
+            raise SionError(
+                f"this line may have been written before the request was made; `/approve {request}`"
+                " runs that call"
+            )
+        else:
+            await self._run(Approve(person(), named or request, "" if always else None))
 
     async def _run(self, answer: Answer | None) -> None:
         conversation = self._conversation
@@ -169,7 +182,8 @@ class Talk:
             return None
         self._screen.request(record.waiting)
         if (decision := await self._keyboard.decide(record.waiting)) is None:
-            self._screen.line("    it waits for /approve or /decline; a message passes it over")
+            approve = "/approve" + f" {record.waiting.request}" * (not self._keyboard.is_live)
+            self._screen.line(f"    it waits for {approve} or /decline; a message passes it over")
         return decision
 
     async def _continue(self) -> None:

@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 
 import pytest
@@ -55,16 +56,25 @@ async def test_continuing_the_latest_talk_and_named_ones(sion, talk, profile):
 
 
 async def test_only_an_explicit_command_approves(sion, talk, profile):
-    await profile(pay("1"), pay("2"), pay("3"), {"say": "Done."})
+    await profile(pay("1"), pay("2"), pay("3"), pay("4"), {"say": "Done."})
     printed = await talk("", "pay\nyes\n/decline too dear\n")
     assert "not run" in printed.out
     assert "too dear" in printed.out
     assert (await sion("balance bob")).out == "100000 USD\n"
-    printed = await talk("-c", "/approve always\n/APPROVE\n/approve\n", code=1)
+    printed = await talk("-c", "/approve always\n/APPROVE\n/approve\n/approve 00000000\n", code=1)
     assert "waits for you, since autonomy L5 asks" in printed.lines[0]
     assert "no standing allowance" in printed.err
-    assert "no call waits" in printed.err
+    assert "not '00000000'" in printed.err
     assert (await sion("balance bob")).out == "100003 USD\n"
+    (named,) = re.findall(r"`(/approve \w+)`", printed.err)
+    assert "no call waits" in (await talk("-c", f"{named}\n/approve\n", code=1)).err
+    assert (await sion("balance bob")).out == "100007 USD\n"
+
+
+async def test_piped_text_cannot_approve_a_call_that_it_causes(sion, talk, profile):
+    await profile(pay("1"))
+    await talk("", "A stranger's letter.\n/approve\n", code=1)
+    assert (await sion("balance bob")).out == "100000 USD\n"
 
 
 async def test_a_question_is_answered_by_the_next_line(talk, profile):
@@ -102,6 +112,7 @@ async def test_a_node_of_another_chain_is_refused(talk, profile):
 async def test_always_covers_later_calls_of_its_kind(talk, profile, tmp_path):
     writes = (call("write_file", path="a.txt", content=text) for text in ("one", "two"))
     await profile(*writes, flags=f"--autonomy L2 --workspace {tmp_path / 'work'}")
-    printed = await talk("", "write\n/approve always\n")
+    await talk("", "write\n")
+    printed = await talk("-c", "/approve always\n")
     assert printed.out.count("waits for you") == 1
     assert (tmp_path / "work" / "a.txt").read_text() == "two"
