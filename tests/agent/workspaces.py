@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from sion.agent.messages import Call
+from sion.agent.redaction import Redactor
 from sion.agent.sandbox import open_sandbox
 from sion.agent.settings import Settings
 from sion.agent.tools import CallFailed
@@ -37,7 +38,8 @@ class Desk:
 
     async def with_shell(self, secrets=None, sandbox=None, **settings):
         settings = Settings(shell=True, **settings)
-        self.shell = Shell(sandbox or await bubblewrap(), self.workspace, settings, secrets or {})
+        sandbox, secrets = sandbox or await bubblewrap(), secrets or {}
+        self.shell = Shell(sandbox, self.workspace, settings, secrets, Redactor(secrets.items()))
         self.tools["shell"] = self.shell.tool()
         return self
 

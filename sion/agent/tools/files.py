@@ -8,11 +8,12 @@ from typing import Any
 
 from sion.agent.messages import Call
 from sion.agent.policy import Effect
+from sion.agent.redaction import PLACEHOLDER
 from sion.agent.text import printable
 from sion.agent.tools import CallFailed, Output, Tool, object_schema
 from sion.agent.workspace import Workspace
-from sion.agent.workspace.changes import FILE_BYTES_MAX, Changes
-from sion.agent.workspace.documents import Document
+from sion.agent.workspace.changes import FILE_BYTES_MAX, Changes, File
+from sion.agent.workspace.documents import Document, NotText
 from sion.agent.workspace.hunks import apply_patch
 from sion.agent.workspace.marks import first_of_enough, marked_as
 from sion.agent.workspace.patches import parse_patch
@@ -158,7 +159,7 @@ class _Files:
             return f"wrote {len(file.content or b'')} bytes to {printable(path)}"
 
         # Nothing of what the file held is in this answer.
-        return Output((await self._workspace.change(write)).text)
+        return Output((await self._change(write)).text)
 
     async def edit_file(self, call: Call) -> Output:
         path = call.input["path"]
@@ -181,14 +182,38 @@ class _Files:
                 file.content = document.replaced(old, new).encode()
             return f"replaced {count} {'place' if count == 1 else 'places'} in {printable(path)}"
 
-        return await self._workspace.change(edit)
+        return await self._change(edit)
 
     async def apply_patch(self, call: Call) -> Output:
         with failing_to("read the patch"):
             patches = await asyncio.to_thread(parse_patch, _within_limit(call, "patch"))
-        return await self._workspace.change(
+        return await self._change(
             lambda changes: "\n".join([apply_patch(changes, patch) for patch in patches])
         )
+
+    async def _change(self, make: Callable[[Changes], str]) -> Output:
+        def checked(changes: Changes) -> str:
+            text = make(changes)
+            for file in changes.changed:
+                with failing_to("write", file.given), suppress(NotText):
+                    self._check_secrets_stay(file)
+            return text
+
+        return await self._workspace.change(checked)
+
+    def _check_secrets_stay(self, file: File) -> None:
+        """A model that writes back what it read would put a placeholder over the value."""
+        if not (file.old and file.content):
+            return
+        if not (placeholders := set(PLACEHOLDER.findall(file.document().text))):
+            return
+        old = Document.decode(file.old[0]).text
+        hidden = set(PLACEHOLDER.findall(self._redact(old)))
+        if lost := (placeholders & hidden) - set(PLACEHOLDER.findall(old)):
+            raise SionError(
+                f"{min(lost)} only stands for a value in it, which would be lost; "
+                "change the text around that with edit_file"
+            )
 
 
 def _within_limit(call: Call, name: str) -> str:
@@ -231,6 +256,8 @@ def _entry_line(path: str, status: Status) -> str:
 
 
 def _hint(document: Document, old: str) -> str:
+    if placeholder := PLACEHOLDER.search(old):
+        return f"{printable(placeholder[0])} only stands for a value, so leave that out"
     if (words := "".join(old.split())) and words in "".join(document.text.split()):
         return "it differs only in white space, so copy that from the file too"
     return "read the file again and copy the text exactly"

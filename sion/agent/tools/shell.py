@@ -7,7 +7,6 @@ from dataclasses import replace
 from sion.agent.cancelling import to_the_end
 from sion.agent.messages import Call
 from sion.agent.policy import Effect
-from sion.agent.redaction import Redactor
 from sion.agent.sandbox import Finished, Job, Sandbox
 from sion.agent.settings import Settings
 from sion.agent.tools import CallFailed, Output, Tool, object_schema
@@ -23,17 +22,11 @@ class Shell:
         workspace: Workspace,
         settings: Settings,
         secrets: Mapping[str, str],
-        redact: Callable[[str], str] | None = None,
+        redact: Callable[[str], str],
     ) -> None:
-        """`redact` gets output before it is cut. Without one, it is `secrets` that are removed."""
         self._sandbox = sandbox
         self._workspace = workspace
-        self._offline = Job(
-            "",
-            workspace.root,
-            seconds=settings.sandbox_seconds,
-            redact=redact or Redactor(secrets.items()),
-        )
+        self._offline = Job("", workspace.root, seconds=settings.sandbox_seconds, redact=redact)
         self._job = replace(
             self._offline,
             environment=secrets,

@@ -34,7 +34,7 @@ class Page(Struct, frozen=True):
 
 class Download(Struct, frozen=True):
     name: str
-    """Safe as a file's name."""
+    """As the server offers it, so not yet safe as a file's name."""
     media_type: str
     content: bytes
 
@@ -122,5 +122,4 @@ def _file_name(response: aiohttp.ClientResponse) -> str:
         r"""(?i)filename\*?=(?:utf-8'')?("[^"]*"|[^;]*)""",
         response.headers.get("Content-Disposition", ""),
     )
-    last_part = re.split(r"[/\\]", offered[1] if offered else response.url.path)[-1]
-    return re.sub(r"[^A-Za-z0-9._-]+", "_", last_part)[-80:].strip("._-") or "download"
+    return offered[1].strip('"') if offered else response.url.path

@@ -13,6 +13,7 @@ from sion.agent.tools import CallFailed, Output
 from sion.agent.workspace.changes import Changes
 from sion.agent.workspace.marks import DOWNLOADS, Marks, marked_as
 from sion.agent.workspace.memory import Memory
+from sion.agent.workspace.patterns import check_start_at_top
 from sion.agent.workspace.tree import Tree, failing_to
 from sion.errors import SionError
 from sion.store.files import sion_home
@@ -34,13 +35,14 @@ class Workspace:
         file for the next session.
         """
         self.is_tainted = is_tainted
-        self.root = Path(os.path.realpath(root.expanduser()))
+        self.root = Path(os.path.realpath(os.path.expanduser(root)))
         home = Path(os.path.realpath(sion_home()))
         if self.root.is_relative_to(home) or home.is_relative_to(self.root):
             raise SionError(
                 f"the workspace {self.root} overlaps {home}, which holds keys and sessions; "
                 "choose a folder apart from it"
             )
+        check_start_at_top(self.root, [*outside, *confidential])
         self.tree = Tree(self.root)
         self.memory = Memory(self.tree)
         self.marks = Marks(self.tree, self.memory, outside, confidential)

@@ -58,6 +58,10 @@ class Changes:
         """Whether a change fits, and why not, tells something of what the files hold."""
         return marked_as("", *(file.marks for file in self._files.values() if file.old))
 
+    @property
+    def changed(self) -> list[File]:
+        return [file for file in self._files.values() if _differs(file)]
+
     def file(self, given: str) -> File:
         path = self._tree.locate(given)
         if ".git" in f"{given}/{path}".lower().split("/"):
@@ -87,7 +91,7 @@ class Changes:
         file.content = None
 
     def commit(self, *, tainted: bool = False) -> None:
-        changed = [file for file in self._files.values() if _differs(file)]
+        changed = self.changed
         self._carry_marks([file for file in changed if file.content is not None], tainted)
         made: list[str] = []
         with ExitStack() as undo:

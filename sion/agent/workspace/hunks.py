@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 
+from sion.agent.redaction import PLACEHOLDER
 from sion.agent.text import printable
 from sion.agent.workspace.changes import Changes
 from sion.agent.workspace.documents import Document
@@ -99,6 +100,11 @@ class _Finder:
         else:
             anchor = None
         if not old:
+            if hunk.anchor and anchor is None and self._lines:
+                raise SionError(
+                    f"hunk {number} does not fit: no further line starts with "
+                    f"`{printable(hunk.anchor[:200])}`; give the lines around the new ones"
+                )
             after_anchor = len(self._lines) if anchor is None else anchor + 1
             position = min(after_anchor if hunk.start is None else hunk.start, len(self._lines))
             self._after = self._after if anchor is None else after_anchor
@@ -146,6 +152,8 @@ class _Finder:
         missing = next((line for line in old if line not in present), None)
         if missing is None:
             return "the file has its lines, but not together in this order; read it again"
+        if placeholder := PLACEHOLDER.search(missing):
+            return f"{printable(placeholder[0])} only stands for a value; leave that line out"
         if missing.strip() in {line.strip() for line in present}:
             return f"the file indents `{printable(missing.strip()[:200])}` otherwise; read it again"
         return f"the file has no line `{printable(missing[:200])}`; read it again"

@@ -1,8 +1,10 @@
 """The patterns with which an operator names outside and confidential files."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Sequence
+from glob import glob
 from pathlib import Path
 
 from sion.agent.text import printable
@@ -47,6 +49,24 @@ class Patterns:
     def spell(self, path: str) -> bool:
         """Whether the operator wrote its name out, and so no stranger chose it."""
         return _folded(name_of(path)) in self._words
+
+
+def check_start_at_top(root: Path, given: Sequence[str]) -> None:
+    """Refuses a path as the shell completes it, which would silently leave its file unmarked."""
+    for pattern in map(str.strip, given):
+        if "\0" in pattern or glob(pattern, root_dir=root):
+            continue
+        for found in [pattern] if os.path.lexists(pattern) else glob(pattern):
+            place = Path(os.path.realpath(found))
+            if not place.is_relative_to(root) or (place == root and found != pattern):
+                continue
+            path = "/".join(place.relative_to(root).parts)
+            if not Patterns(root, [pattern]).cover(path, folder=place.is_dir()):
+                literal = re.sub(r"[][*?\\]", r"\\\g<0>", path)
+                raise SionError(
+                    f"'{printable(pattern)}' is a path from here, but as a pattern from the "
+                    f"workspace's top it misses that file; write './{printable(literal)}'"
+                )
 
 
 def _line(root: Path, pattern: str) -> str:

@@ -220,3 +220,20 @@ async def test_copies_and_links_bear_the_mark(tmp_path, kind):
     for path in ("other", "empty"):
         assert not getattr(await desk.read(path), kind), path
     assert getattr(await desk.failure("edit_file", path="m/a", old_string="z", new_string=""), kind)
+
+
+async def test_a_placeholder_is_not_written_over_its_secret(tmp_path):
+    desk = Desk(tmp_path, {"env": "A=1\nB=hunter22\n", "notes": ""})
+    redact = Redactor([("K", "hunter22")])
+    desk.tools = {tool.name: tool for tool in file_tools(desk.workspace, redact)}
+    again = "*** Delete File: env\n*** Add File: env\n+B=[secret K]\n"
+    for tool, input in [
+        ("write_file", {"path": "env", "content": "A=2\nB=[secret K]\n"}),
+        ("edit_file", {"path": "env", "old_string": "1\nB=[secret K]", "new_string": "2"}),
+        ("apply_patch", {"patch": "*** Update File: env\n-A=1\n+A=2\n B=[secret K]\n"}),
+        ("apply_patch", {"patch": again}),
+    ]:
+        assert "[secret K] only stands for a value" in (await desk.failure(tool, **input)).text
+    await desk.call("edit_file", path="env", old_string="A=1", new_string="A=2")
+    await desk.call("write_file", path="notes", content="[secret K]")
+    assert desk.files() == {"env": b"A=2\nB=hunter22\n", "notes": b"[secret K]"}

@@ -16,6 +16,7 @@ from sion.agent.tools.web import web_tools
 from sion.agent.web import bodies, pages
 from sion.errors import SionError
 from tests.agent.test_egress import raw_server
+from tests.agent.workspaces import Desk
 from tests.storage.rigs import site
 from tests.test_addresses import Resolver
 
@@ -69,15 +70,10 @@ async def browser():
 
 
 @pytest.fixture
-def saved(browser):
-    files = {}
-
-    async def save(name, content):
-        files[name] = content
-        return f"downloads/{name}"
-
-    browser.save_download = save
-    return files
+def saved(browser, tmp_path):
+    desk = Desk(tmp_path)
+    browser.save_download = desk.workspace.save_download
+    return desk.files
 
 
 async def test_a_page_is_read_where_its_redirects_end(browser):
@@ -228,7 +224,7 @@ async def test_a_failure_before_any_answer_does_not_taint(url, cause, browser):
 @pytest.mark.parametrize(
     ("path", "headers", "name"),
     [
-        ("/a/my%20report.pdf?x=1", {"Content-Type": "application/pdf"}, "my_report.pdf"),
+        ("/a/my%20report.pdf?x=1", {"Content-Type": "application/pdf"}, "my-report.pdf"),
         ("/", {"Content-Type": "image/png"}, "download"),
         ("/", TEXT | {"Content-Disposition": 'attachment; filename="../../.profile"'}, "profile"),
         ("/mislabelled", TEXT, "mislabelled"),
@@ -238,7 +234,7 @@ async def test_what_is_not_text_is_saved(path, headers, name, browser, saved):
     await browser.serve(b"\0\xff", headers)
     answer = await browser.fetch(browser.url + path)
     assert answer == f"saved as downloads/{name} ({headers['Content-Type']}, 2 bytes)"
-    assert saved == {name: b"\0\xff"}
+    assert saved() == {f"downloads/{name}": b"\0\xff"}
 
 
 async def test_a_download_is_saved_whole_or_not_at_all(browser, saved, monkeypatch):
@@ -247,17 +243,17 @@ async def test_a_download_is_saved_whole_or_not_at_all(browser, saved, monkeypat
     for body, headers in [(bytes(1001), zipped), (gzip.compress(bytes(1001)), GZIP | zipped)]:
         await browser.serve(body, headers)
         assert "1000 bytes at most" in (await browser.failure()).text
-    assert saved == {}
+    assert saved() == {}
     await browser.serve(bytes(1000), zipped)
     assert "1000 bytes" in await browser.fetch()
 
 
 async def test_a_download_that_cannot_be_saved_says_why(browser):
     async def refuse(name, content):
-        raise SionError(f"no room for {name}")
+        raise SionError("no room")
 
     browser.save_download = refuse
     await browser.serve(b"x", {"Content-Type": "image/png"})
     output = await browser.failure()
-    assert "no room for download" in output.text
+    assert "no room" in output.text
     assert output.outside

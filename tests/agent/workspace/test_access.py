@@ -29,6 +29,32 @@ def test_a_pattern_that_can_match_nothing_is_refused(tmp_path, pattern):
 
 
 @pytest.mark.parametrize(
+    ("here", "pattern", "meant"),
+    [
+        (".", "work/keys/", "./keys"),
+        (".", "work/keys/*", "./keys/[a]"),
+        (".", "work", "./"),
+        ("work", "keys/[a]", "./keys/[a]"),
+    ],
+)
+async def test_a_path_that_misses_its_file_as_a_pattern_is_refused(
+    tmp_path, monkeypatch, here, pattern, meant
+):
+    Desk(tmp_path, {"keys/[a]": PRIVATE})
+    monkeypatch.chdir(tmp_path / here)
+    meant = meant.replace("[a]", r"\[a\]")
+    with pytest.raises(SionError, match=re.escape(f"write '{meant}'")):
+        Desk(tmp_path, confidential=[pattern])
+    assert (await Desk(tmp_path, confidential=[meant]).read("keys/[a]")).confidential
+
+
+def test_a_wildcard_that_reaches_the_workspace_itself_is_no_such_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "work").mkdir()
+    assert Desk(tmp_path, outside=["*"]).workspace.marks.survey().outside.covers("later")
+
+
+@pytest.mark.parametrize(
     ("pattern", "marked"),
     [
         ("mail", {"mail/a.txt", "x/mail/b.EML"}),

@@ -104,6 +104,7 @@ async def test_files_are_created_moved_and_deleted(tmp_path):
         (f"{HEADER}@@\n-absent\n+x\n", "f.py: hunk 1 does not fit: the file has no line `absent`"),
         (f"{HEADER}@@\n-return 1\n+x\n", "indents `return 1` otherwise"),
         (f"{HEADER}@@\n{CHANGE}", "fits at lines 2 and 5"),
+        (f"{HEADER}@@ def three():\n+x\n", "no further line starts with `def three():`"),
         (f"{HEADER}@@\n{BODY}@@\n{BODY}", "overlaps"),
         (f"{HEADER}@@\n def one():\n", "changes nothing"),
         ("--- /dev/null\n+++ b/f.py\n@@\n+x\n", "exists already"),
@@ -115,7 +116,7 @@ async def test_files_are_created_moved_and_deleted(tmp_path):
         ("diff --git a/l b/l\nnew file mode 120000\n", "makes a link"),
         ("diff --git a/p b/p\nBinary files a/p and b/p differ\n", "binary"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 async def test_a_patch_is_all_or_nothing(tmp_path, second, said):
     desk = Desk(tmp_path, {"f.py": OLD})
