@@ -20,6 +20,7 @@ from sion.store.files import StoreError
 SECRET_CHARACTERS_MIN = 4
 # Local servers take stand-in keys such as `none` and `ollama`, which are ordinary words.
 CREDENTIAL_CHARACTERS_MIN = 8
+PLACEHOLDER = re.compile(r"\[secret [^]\n]{1,120}]")
 
 _ENCODED_CHARACTERS_MIN = 6
 # Text this long does not turn up by chance, even across the gaps between words.
@@ -38,11 +39,14 @@ class Redactor:
         # These are sought without regard to white space, since encoders wrap their lines.
         self._squeezed: dict[str, str] = {}
         for name, value in values:
-            for form in _forms(value.strip()):
-                if len(squeezed := _squeeze(form)) >= _UNMISTAKABLE_CHARACTERS:
-                    self._squeezed.setdefault(squeezed, name)
-                elif len(form) >= SECRET_CHARACTERS_MIN:
-                    self._exact.setdefault(form, name)
+            self.add(name, value)
+
+    def add(self, name: str, value: str) -> None:
+        for form in _forms(value.strip()):
+            if len(squeezed := _squeeze(form)) >= _UNMISTAKABLE_CHARACTERS:
+                self._squeezed.setdefault(squeezed, name)
+            elif len(form) >= SECRET_CHARACTERS_MIN:
+                self._exact.setdefault(form, name)
 
     @classmethod
     def load(cls) -> Self:
@@ -69,7 +73,7 @@ class Redactor:
 
 def _stored(vault: Vault) -> Iterator[tuple[str, str]]:
     for name in vault.names():
-        # What cannot be opened is given to no command, and whatever needs it says why.
+        # What cannot be opened is given to no command. `secret list` says why.
         with suppress(StoreError):
             if value := vault.get(name):
                 yield name, value
@@ -105,7 +109,7 @@ def _squeeze(text: str) -> str:
 
 
 def _find(names: dict[str, str], text: str) -> Iterator[_Span]:
-    for form, name in names.items():
+    for form, name in names.copy().items():  # another thread may add one meanwhile
         end = 0
         while (start := text.find(form, end)) >= 0:
             end = start + len(form)

@@ -19,6 +19,7 @@ from sion.store.files import StoreError, check_version, locked, sion_home, sync_
 
 Kind = Literal["secret", "credential", "oauth"]
 
+VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 KEY_VARIABLE = "SION_VAULT_KEY"
 NAME_CHARACTERS_MAX = 100
 VALUE_BYTES_MAX = 64 << 10
@@ -29,7 +30,6 @@ _KEY_ID = slice(1, 9)
 _NONCE = slice(9, 21)
 _TAG_BYTES = 16
 
-_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _ENTRY_FILE = re.compile(r"(?:[2-7][0-9a-f])+")
 # These choose which code a command runs, where it connects or whom it trusts.
 _STEERING = re.compile(
@@ -92,7 +92,7 @@ class Vault:
         refused = f"that cannot name a stored {self.kind}"
         if not _is_storable(name):
             raise SionError(f"{refused}; use 1 to {NAME_CHARACTERS_MAX} plain ASCII characters")
-        if self.kind != "oauth" and not _VARIABLE.fullmatch(name):
+        if self.kind != "oauth" and not VARIABLE_NAME.fullmatch(name):
             raise SionError(f"{refused}; use letters, digits and _, as in REPORT_TOKEN")
         if self.kind == "secret" and _STEERING.fullmatch(name):
             raise SionError(f"the variable {name} steers commands; give the secret another name")

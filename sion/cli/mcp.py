@@ -25,7 +25,6 @@ from sion.errors import SionError
 if TYPE_CHECKING:
     from sion.agent.mcp.review import Review
 
-_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # Python calls these printable, but they show as nothing and can spell out hidden text.
 _BLANKS = re.compile(
     r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
@@ -82,7 +81,7 @@ def add(
         url=None if url is None else _checked_url(url, bearer),
         bearer=bearer,
         command=command,
-        folder=str(Path(folder or ".").expanduser().resolve()) if command else None,
+        folder=os.path.realpath(os.path.expanduser(folder or ".")) if command else None,
         environment=dict(_assignment(text, "--env") for text in variables),
         secrets=dict(_assignment(t if "=" in t else f"{t}={t}", "--secret") for t in secrets),
         seconds=parse_duration_ms(timeout) / 1000,
@@ -168,7 +167,7 @@ def _checked_url(text: str, bearer: str | None) -> str:
 
 def _assignment(text: str, option: str) -> tuple[str, str]:
     variable, equals, value = text.partition("=")
-    if not (equals and _VARIABLE.fullmatch(variable)):
+    if not (equals and vault.VARIABLE_NAME.fullmatch(variable)):
         raise SionError(f"{option} needs a variable's name before its =, as in REGION=eu")
     return variable, value
 

@@ -9,7 +9,7 @@ import click
 
 from sion.agent.redaction import CREDENTIAL_CHARACTERS_MIN, SECRET_CHARACTERS_MIN
 from sion.agent.vault import VALUE_BYTES_MAX, Kind, Vault
-from sion.cli.common import json_option, print_json
+from sion.cli.common import json_option, note, print_json
 from sion.errors import SionError
 
 
@@ -34,15 +34,21 @@ def _commands(kind: Kind, hidden_from_characters: int, summary: str) -> click.Gr
         vault.put(name, value)
         click.echo(f"{'replaced' if replaced else 'stored'} the {kind} {name}")
         if len(value) < hidden_from_characters:
-            click.echo("note: a value this short is not cut out of tools' output", err=True)
+            note("a value this short is not cut out of tools' output")
         if kind == "credential" and os.environ.get(name, "").strip() not in ("", value):
-            click.echo(f"note: {name} in the environment differs, and comes first", err=True)
+            note(f"{name} in the environment differs, and comes first")
 
     @group.command("list")
     @json_option
     def list_(as_json: bool) -> None:
-        """List the names."""
-        names = Vault(kind).names()
+        """List the names, and say which cannot be opened."""
+        vault = Vault(kind)
+        names = vault.names()
+        for name in names:
+            try:
+                vault.get(name)
+            except SionError as error:
+                note(f"runs can neither use {name} nor cut it out of tools' output: {error}")
         if as_json:
             print_json([{"name": name} for name in names])
         elif names:

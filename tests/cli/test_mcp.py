@@ -123,9 +123,26 @@ def test_what_is_accepted_is_what_was_shown(offer):
 
 
 @pytest.mark.parametrize(
-    ("content", "why"), [('{"version": 2}', "upgrade sion"), ("{", "`sion agent mcp remove s`")]
+    ("content", "why"),
+    [
+        ('{"version": 2}', "upgrade sion"),
+        ("{", "mend it or delete it"),
+        ('{"version": 1, "name": "s"}', "either a URL or a command"),
+    ],
 )
 def test_a_file_that_cannot_be_read_is_left_alone(offer, sion_home, content, why):
     (path := sion_home / "agents/mcp/s.json").write_text(content)
     assert why in invoke("agent mcp review s --accept", code=1).err
     assert path.read_text() == content
+
+
+def test_a_file_that_an_editor_copied_is_a_server_of_its_own(offer, sion_home):
+    offer(tool("act"))
+    folder = sion_home / "agents/mcp"
+    (folder / "copy.json").write_text((folder / "s.json").read_text(), "utf-8-sig")
+    invoke("agent mcp review copy --accept")
+    assert (Servers().get("s").pins, list(Servers().get("copy").pins)) == (None, ["act"])
+
+
+def test_the_home_of_no_user_is_no_folder():
+    assert "is no folder" in invoke("agent mcp add s --dir ~no-such-user -- true", code=1).err

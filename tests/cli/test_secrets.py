@@ -77,3 +77,12 @@ def test_what_would_surprise_is_noted(pipe, monkeypatch):
     notes = invoke("agent credential add MY_KEY").err
     assert "is not cut out" in notes
     assert "MY_KEY in the environment differs" in notes
+
+
+def test_the_list_names_what_cannot_be_opened(monkeypatch):
+    Vault("secret").put("A", "a-value")
+    assert invoke("agent secret list").err == ""
+    monkeypatch.setenv("SION_VAULT_KEY", "ab" * 32)
+    listed = invoke("agent secret list")
+    assert listed.lines == ["A"]
+    assert "nor cut it out of tools' output: the secret A was sealed with another key" in listed.err

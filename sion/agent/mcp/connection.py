@@ -81,7 +81,7 @@ class Route:
             return Stdio(server, secrets, Log(server.name, self.redact))
         if server.bearer:
             return Http(server.url, BearerAuth(secrets[server.bearer].strip()))
-        return Http(server.url, oauth.stored_login(server, server.url))
+        return Http(server.url, oauth.stored_login(server, server.url, self.redact))
 
 
 class Connection:

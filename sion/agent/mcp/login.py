@@ -19,6 +19,7 @@ from sion.agent.mcp.http import Http
 from sion.agent.mcp.link import Link
 from sion.agent.mcp.servers import Server
 from sion.agent.mcp.transport import Unavailable
+from sion.agent.redaction import Redactor
 from sion.agent.text import printable
 from sion.errors import SionError
 
@@ -41,14 +42,16 @@ async def login(
     if server.url is None or server.bearer:
         has = f"sends the secret {server.bearer}" if server.bearer else "is a command"
         raise SionError(f"MCP server {server.name} {has}, so there is nothing to log in to")
-    auth = oauth.stored_login(server, server.url, _MoreScopes(scopes))
+    redact = Redactor()
+    auth = oauth.stored_login(server, server.url, redact, _MoreScopes(scopes))
     try:
         challenge = await _challenge(server, server.url)
         await authorize_in_browser(auth, challenge, open_url=open_url, timeout=BROWSER_SECONDS)
         return (await auth.status()).scopes
     except (OAuthError, Unavailable) as error:
         cause = oauth.explain(server, error) if isinstance(error, OAuthError) else str(error)
-        raise SionError(f"cannot log in to MCP server {server.name}: {printable(cause)}") from None
+        cause = printable(redact(cause))
+        raise SionError(f"cannot log in to MCP server {server.name}: {cause}") from None
 
 
 async def _challenge(server: Server, url: str) -> Challenge | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 import time
 from functools import partial
 
@@ -20,11 +21,13 @@ from msgspec import Struct
 
 from sion.agent.mcp.http import http_client
 from sion.agent.mcp.servers import Server, Servers, tokens_entry
+from sion.agent.redaction import Redactor
 from sion.agent.vault import Vault
 from sion.errors import SionError
 from sion.store.files import check_version
 
 _VERSION = 1
+_TOKEN = re.compile(r'"(access_token|refresh_token|client_secret)":\s*("(?:[^"\\]|\\.)*")')
 
 
 class _Entry(Struct):
@@ -34,21 +37,31 @@ class _Entry(Struct):
 
 
 class _VaultStore:
-    """Processes agree through it on which of them spends a refresh token."""
+    """Processes agree through it on which of them spends a refresh token.
 
-    def __init__(self, server: Server) -> None:
+    Every token passes through it before it is sent, so this is where `redact` learns them.
+    """
+
+    def __init__(self, server: Server, redact: Redactor) -> None:
+        self._redact = redact
         self._name = tokens_entry(server.name)
         self._vault = Vault("oauth")
         self._servers = Servers()
 
     async def get(self, key: StoreKey) -> str | None:
         entry = await asyncio.to_thread(self._load)
-        return entry.values.get(str(key), (None,))[0]
+        self._hide(value := entry.values.get(str(key), (None,))[0])
+        return value
 
     async def compare_and_set(
         self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None
     ) -> bool:
+        self._hide(value)
         return await asyncio.to_thread(self._swap, str(key), expected, value, ttl)
+
+    def _hide(self, value: str | None) -> None:
+        for kind, token in _TOKEN.findall(value or ""):
+            self._redact.add(kind, msgspec.json.decode(token))
 
     def _swap(self, key: str, expected: str | None, value: str | None, ttl: int | None) -> bool:
         with self._servers.locked():
@@ -67,11 +80,13 @@ class _VaultStore:
         return _Entry(values={k: v for k, v in entry.values.items() if (v[1] or math.inf) > now})
 
 
-def stored_login(server: Server, url: str, steps: OAuthSteps | None = None) -> UserAuth:
+def stored_login(
+    server: Server, url: str, redact: Redactor, steps: OAuthSteps | None = None
+) -> UserAuth:
     """Sends and refreshes the stored tokens, if there are any. It never opens a browser."""
     app = OAuthApp(
         "sion",
-        store=_VaultStore(server),
+        store=_VaultStore(server, redact),
         steps=steps,
         http_client_factory=partial(http_client, url),
     )

@@ -23,6 +23,7 @@ from sion.agent.mcp.forms import Interview, NoAnswer, question_of
 from sion.agent.mcp.results import block_text
 from sion.agent.messages import Message, PersonMessage, Reply
 from sion.agent.models import Prompt
+from sion.agent.redaction import Redactor
 from sion.errors import SionError
 
 SAMPLE_TOKENS_MAX = 4096
@@ -76,7 +77,7 @@ class Requests:
     ) -> CreateMessageResult | ErrorData:
         served = self.exchanges.served()
         try:
-            prompt = await asyncio.to_thread(_prompt, request)
+            prompt = await asyncio.to_thread(_prompt, request, self._route.redact)
             payer = max(served, key=lambda each: each.samples_left, default=None)
             if not (payer and payer.samples_left and payer in self.exchanges.active):
                 raise SionError(f"a server may ask the model only {SAMPLES_MAX} times in a call")
@@ -103,7 +104,7 @@ class Requests:
         return await self._host.sample(prompt)
 
 
-def _prompt(request: CreateMessageRequestParams) -> Prompt:
+def _prompt(request: CreateMessageRequestParams, redact: Redactor) -> Prompt:
     """It holds nothing of the session, whatever context the server asks for."""
     if request.tools or request.tool_choice:
         raise SionError("it gets no tools")
@@ -112,7 +113,7 @@ def _prompt(request: CreateMessageRequestParams) -> Prompt:
     if len(system) + sum(map(len, texts)) > SAMPLE_CHARACTERS_MAX:
         raise SionError(f"its prompt has over {SAMPLE_CHARACTERS_MAX:,} characters")
     messages: list[Message] = [
-        PersonMessage(text) if message.role == "user" else Reply(text)
+        PersonMessage(redact(text)) if message.role == "user" else Reply(redact(text))
         for message, text in zip(request.messages, texts, strict=True)
         if text.strip()
     ]
@@ -122,7 +123,7 @@ def _prompt(request: CreateMessageRequestParams) -> Prompt:
     if isinstance(messages[-1], Reply):
         messages.append(PersonMessage("Go on."))
     tokens = min(max(request.max_tokens, 1), SAMPLE_TOKENS_MAX)
-    return Prompt(system, messages, answer_tokens_max=tokens, purpose="sampling")
+    return Prompt(redact(system), messages, answer_tokens_max=tokens, purpose="sampling")
 
 
 def _note(served: list[Exchange], note: str) -> None:

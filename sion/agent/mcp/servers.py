@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
 from sion.agent.mcp.definitions import Definition
 from sion.agent.vault import Vault
 from sion.errors import SionError
-from sion.store.files import StoreError, check_version, locked, sion_home, sync_folder, write_file
+from sion.store.documents import read_document, write_document
+from sion.store.files import locked, sion_home, sync_folder
 
 SECONDS_DEFAULT = 60.0
 
@@ -21,8 +21,6 @@ _NAME = re.compile(r"[a-z][a-z0-9-]{0,31}")
 
 
 class Server(Struct, kw_only=True):
-    """It has a URL or a command."""
-
     name: str
     url: str | None = None
     bearer: str | None = None
@@ -38,14 +36,13 @@ class Server(Struct, kw_only=True):
     """By tool. None until a review is accepted."""
     shown: str | None = None
     """The digest of what the latest review showed, unless that was accepted."""
-    version: int = _VERSION
+
+    def __post_init__(self) -> None:
+        if (self.url is None) == (not self.command):
+            raise ValueError("a server has either a URL or a command")
 
     def command_line(self, verb: str) -> str:
         return f"`sion agent mcp {verb} {self.name}`"
-
-
-class _Versioned(Struct):
-    version: int
 
 
 class Servers:
@@ -56,19 +53,14 @@ class Servers:
         return sorted(p.stem for p in self._folder.glob("*.json") if _NAME.fullmatch(p.stem))
 
     def get(self, name: str) -> Server:
-        path = self._known_path(name)
-        try:
-            content = path.read_bytes()
-            check_version(path, msgspec.json.decode(content, type=_Versioned).version, _VERSION)
-            return msgspec.json.decode(content, type=Server)
-        except (OSError, msgspec.DecodeError) as error:
-            raise StoreError(
-                f"cannot read {path}: {error}; `sion agent mcp remove {path.stem}` and add it again"
-            ) from None
+        if (server := read_document(path := self._path(name), Server, _VERSION)) is None:
+            raise self._unknown(path)
+        server.name = path.stem  # A copied file must not share the original's pins and login.
+        return server
 
     def add(self, server: Server) -> None:
         try:
-            write_file(self._path(server.name), msgspec.json.encode(server), overwrite=False)
+            write_document(self._path(server.name), server, _VERSION, overwrite=False)
         except FileExistsError:
             raise SionError(
                 f"there is an MCP server {server.name} already; choose another name, or first run "
@@ -80,11 +72,12 @@ class Servers:
         with self.locked():
             server = self.get(name)
             yield server
-            write_file(self._path(name), msgspec.json.encode(server))
+            write_document(self._path(name), server, _VERSION)
 
     def remove(self, name: str) -> None:
         with self.locked():
-            path = self._known_path(name)
+            if not (path := self._path(name)).exists():
+                raise self._unknown(path)
             Vault("oauth").remove(tokens_entry(path.stem))
             path.unlink()
             sync_folder(self._folder)
@@ -97,13 +90,11 @@ class Servers:
     def _path(self, name: str) -> Path:
         return self._folder / f"{server_name(name)}.json"
 
-    def _known_path(self, name: str) -> Path:
-        if not (path := self._path(name)).exists():
-            others = f" (added: {', '.join(names)})" if (names := self.names()) else ""
-            raise SionError(
-                f"there is no MCP server {path.stem}{others}; `sion agent mcp add` adds one"
-            )
-        return path
+    def _unknown(self, path: Path) -> SionError:
+        others = f" (added: {', '.join(names)})" if (names := self.names()) else ""
+        return SionError(
+            f"there is no MCP server {path.stem}{others}; `sion agent mcp add` adds one"
+        )
 
 
 def server_name(text: str) -> str:

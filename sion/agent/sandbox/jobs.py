@@ -1,11 +1,11 @@
 """What a sandbox is asked to run, and what came of it."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from sion.agent.settings import SANDBOX_SECONDS_DEFAULT, Network
+from sion.agent.vault import VARIABLE_NAME
 from sion.errors import SionError
 
 WORKSPACE = PurePosixPath("/workspace")
@@ -44,7 +44,7 @@ class Job:
 
     def check(self) -> None:
         for name in self.environment:
-            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            if not VARIABLE_NAME.fullmatch(name):
                 raise SandboxError(f"{name!r} cannot name a variable; use letters, digits and _")
         if "\0" in "".join([self.command, self.directory, *self.environment.values()]):
             raise SandboxError("a command and its variables cannot hold a NUL character")

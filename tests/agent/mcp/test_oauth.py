@@ -13,7 +13,7 @@ from sion.agent.mcp.servers import Servers
 from sion.agent.tools import CallFailed
 from sion.agent.vault import Vault
 from tests.agent.mcp.rigs import conversation, serving
-from tests.agent.mcp.stage import Stage
+from tests.agent.mcp.stage import Stage, text
 from tests.commands import invoke
 
 
@@ -115,6 +115,10 @@ def test_a_login_is_kept_sealed_refreshed_and_asked_for_again(authority, sion_ho
             authority.access.clear()
             await asyncio.gather(*(held.call("s_act") for held in (first, second, first)))
             assert authority.refreshes == 1
+            echo = text(" ".join([*authority.access, *authority.refresh]))
+            for held in (first, second):
+                said = await held.call("s_act", result={"content": [echo]})
+                assert said.text == "[secret access_token] [secret refresh_token]"
             authority.access.clear()
             authority.refresh.clear()
             with pytest.raises(CallFailed, match="run `sion agent mcp login s`"):

@@ -7,6 +7,7 @@ from sion.agent.mcp.exchanges import FORMS_MAX, SAMPLES_MAX
 from sion.agent.messages import PersonMessage, Reply
 from sion.agent.models import OverBudget, Prompt
 from sion.agent.tools import CallError, CallFailed, CallInDoubt
+from sion.agent.vault import Vault
 from tests.agent.mcp.rigs import add_pinned, add_reviewed, conversation
 from tests.agent.mcp.stage import text
 
@@ -137,6 +138,16 @@ async def test_sampling_is_capped_and_sees_nothing_of_the_session(either):
     messages = [seen, Reply("It"), PersonMessage("Go on.")]
     assert held.prompts == [Prompt("Be brief.", messages, (), 4096, purpose="sampling")]
     assert (answer["content"]["text"], answer["stopReason"]) == ("Paris.", "stopSequence")
+
+
+async def test_a_servers_secret_is_cut_out_of_its_prompt(stage):
+    Vault("secret").put("TOKEN", "the-token")
+    add_pinned(stage, may_sample=True, bearer="TOKEN")
+    said = [{"role": "user", "content": text("the-token")}]
+    async with conversation() as held:
+        await held.call("s_act", asks=[sample(messages=said, systemPrompt="the-token")])
+    hidden = "[secret TOKEN]"
+    assert held.prompts == [Prompt(hidden, [PersonMessage(hidden)], (), 100, purpose="sampling")]
 
 
 async def test_a_server_samples_only_if_it_was_allowed_to(either):
