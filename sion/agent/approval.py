@@ -95,13 +95,15 @@ def request_of(session: Session, request: str | None) -> Waiting:
 
 def allowance_for(waiting: Waiting, tool: Tool | None, rule: str) -> str:
     """The rule to allow from now on: `rule`, or if that is empty the narrowest."""
-    if not (rule := rule.strip() or waiting.rule or "") or (tool and tool.effect is Effect.SPEND):
+    if waiting.rule is None:
         raise SessionError(
             f"no standing allowance can cover this call, which waits because {waiting.why}; "
             "approve it without --always"
         )
-    if tool and not Rule.parse(rule).covers(tool, waiting.call):
+    if not (rule := rule.strip() or waiting.rule):
+        raise SessionError("no narrow rule covers this call; give one, as in --always RULE")
+    parsed = Rule.parse(rule)
+    if tool and not parsed.covers(tool, waiting.call):
         advice = f"try {waiting.rule!r}" if waiting.rule else "approve it without --always"
         raise SessionError(f"the rule {rule[:80]!r} does not cover the call that waits; {advice}")
-    Rule.parse(rule)
     return rule

@@ -11,7 +11,7 @@ from sion.agent.messages import CallResult, Message, Note, PersonMessage, Reply,
 from sion.agent.notes import flagged, note
 from sion.agent.policy import Effect
 from sion.agent.record import Compaction
-from sion.agent.sessions import Session
+from sion.agent.sessions import Session, is_persons_answer
 from sion.agent.text import clipped
 from sion.agent.tools import Tool
 
@@ -151,10 +151,11 @@ class View:
         ]
         paths = (call.input.get("path") for call, _ in reversed(answered))
         files = dict.fromkeys(clipped(p, _LINE_LENGTH_MAX) for p in paths if isinstance(p, str))
+        answers = {result for call, result in answered if is_persons_answer(call, result)}
         said = [
             each.text[:PERSON_LENGTH_MAX]
             for each in self._session.messages[1:cut]
-            if isinstance(each, PersonMessage)
+            if isinstance(each, PersonMessage) or (isinstance(each, CallResult) and each in answers)
         ]
         sections = (
             ("What happened, which may quote tools' results", [flagged(story)]),

@@ -3,9 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
 from sion.agent.answers import Answer, Approve, Decline, Say
@@ -70,6 +69,16 @@ class Run:
     id: str
     brake: Brake
     tokens: TokenBudget
+
+
+@dataclass(frozen=True)
+class _Taken:
+    """What a person's answer adds to the session."""
+
+    answered: Sequence[tuple[Call, Outcome]] = ()
+    """The calls that it keeps from running."""
+    said: Sequence[Message] = ()
+    changes: dict[str, Any] = field(default_factory=dict)
 
 
 class Conversation:
@@ -172,48 +181,60 @@ class Conversation:
         return self.record
 
     async def _take(self, answer: Answer | None, calls: Calls) -> None:
-        """Stores the person's answer, with a result for each call that it keeps from running."""
-        session, record = self.session, self.record
-        answered: list[tuple[Call, Outcome]] = []
-        said: list[Message] = []
-        changes: dict[str, Any] = {"status": Status.RUNNING, "why": "", "waiting": None}
+        """Stores the person's answer in one write."""
         match answer:
-            case Say(text) if not session.messages:
-                task = self._typed(text, "the task")
-                said, changes = [PersonMessage(task)], {"task": task, "system": self._system()}
-            case Say(text) if record.status is Status.ASKS and record.waiting:
-                reply = Output(f"the person answered: {self._typed(text, 'the answer')}")
-                answered = [(record.waiting.call, ("ok", reply))]
             case Say(text):
-                said = [PersonMessage(self._typed(text, "the message"))]
-                answered = await calls.passed_over(session.unanswered, "a person wrote first")
+                taken = await self._words(text, calls)
             case Approve() | Decline():
-                waiting, always = request_of(session, answer.request), None
-                if isinstance(answer, Decline):
-                    why = self._typed(answer.why, "the reason")
-                    answered = [
-                        (waiting.call, ("failed", Output(f"declined by {answer.by}: {why}")))
-                    ]
-                elif answer.always is not None:
-                    tool = self.toolset.tools.get(waiting.call.tool)
-                    always = allowance_for(waiting, tool, answer.always)
-                approved, now = isinstance(answer, Approve), self.runtime.clock()
-                shown = waiting.call.text[:_DECIDED_LENGTH_MAX]
-                decision = Decision(
-                    waiting.key, session.turn, shown, approved, answer.by, now, always
-                )
-                changes["decisions"] = (*record.decisions, decision)
-            case None if record.status is Status.DONE or not session.messages:
-                raise SessionError(f"session {record.id} is done; give it more to do with --say")
-            case None if record.why and isinstance(session.messages[-1], Reply):
-                # Its last answer was no finished job, and must not now be taken for one.
-                ended_on_it = record.status is not Status.STOPPED and not session.unanswered
-                said = [_GO_ON] if ended_on_it else []
-        results = await calls.store(answered, *said, **changes)
+                taken = self._decision(answer)
+            case None:
+                taken = self._going_on()
+        changes = {"status": Status.RUNNING, "why": "", "waiting": None} | taken.changes
+        results = await calls.store(taken.answered, *taken.said, **changes)
         self.audience.on_event(Started(self.record))
-        for (call, _), result in zip(answered, results, strict=True):
+        for (call, _), result in zip(taken.answered, results, strict=True):
             self.audience.on_event(Called(call))
             self.audience.on_event(Answered(result))
+
+    async def _words(self, text: str, calls: Calls) -> _Taken:
+        if not self.session.messages:
+            task = self._typed(text, "the task")
+            return _Taken((), [PersonMessage(task)], {"task": task, "system": self._system()})
+        if self.record.status is Status.ASKS and (waiting := self.record.waiting):
+            reply = Output(f"the person answered: {self._typed(text, 'the answer')}")
+            return _Taken([(waiting.call, ("ok", reply))])
+        said = [PersonMessage(self._typed(text, "the message"))]
+        skipped = await calls.passed_over(self.session.unanswered, "a person wrote first")
+        return _Taken(skipped, said)
+
+    def _decision(self, answer: Approve | Decline) -> _Taken:
+        waiting, always = request_of(self.session, answer.request), None
+        answered: list[tuple[Call, Outcome]] = []
+        if isinstance(answer, Decline):
+            why = self._typed(answer.why, "the reason")
+            answered.append((waiting.call, ("failed", Output(f"declined by {answer.by}: {why}"))))
+        elif answer.always is not None:
+            tool = self.toolset.tools.get(waiting.call.tool)
+            always = allowance_for(waiting, tool, answer.always)
+        decision = Decision(
+            key=waiting.key,
+            turn=self.session.turn,
+            call=waiting.call.text[:_DECIDED_LENGTH_MAX],
+            approved=isinstance(answer, Approve),
+            by=answer.by,
+            at_seconds=self.runtime.clock(),
+            always=always,
+        )
+        return _Taken(answered, (), {"decisions": (*self.record.decisions, decision)})
+
+    def _going_on(self) -> _Taken:
+        session, record = self.session, self.record
+        if record.status is Status.DONE or not session.messages:
+            raise SessionError(f"session {record.id} is done; give it more to do with --say")
+        # An answer that a run failed on was no finished job, and must not now be taken for one.
+        failed = record.why and record.status is not Status.STOPPED
+        on_an_answer = isinstance(session.messages[-1], Reply) and not session.unanswered
+        return _Taken(said=[_GO_ON] if failed and on_an_answer else [])
 
     def _typed(self, text: str, what: str) -> str:
         return self.redact(checked_text(text, what))
@@ -234,7 +255,7 @@ class Conversation:
         return passed, await self._screening(output)
 
     def _is_confidential(self, tool: str) -> bool:
-        return any(fnmatchcase(tool, each) for each in self.settings.confidential_tools)
+        return any(Rule.parse(each).names(tool) for each in self.settings.confidential_tools)
 
     def _check_rules(self) -> None:
         """A mistyped name would guard nothing. A subagent rightly lacks some of the tools."""

@@ -11,7 +11,6 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import ValidationError, best_match
 from jsonschema.validators import validator_for
 from referencing import Registry
-from referencing.exceptions import Unresolvable
 
 from sion.agent.messages import TOOLS_CALL, Call, CallResult
 from sion.agent.notes import REPLAYED
@@ -27,12 +26,13 @@ _ROUNDS_KEPT = 1024
 
 
 def misfit(value: object, schema: Mapping[str, Any]) -> ValidationError | None:
-    # With a registry of its own, a reference in a schema fetches nothing.
-    validator = validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
     try:
-        error: ValidationError | None = best_match(validator.iter_errors(value))  # type: ignore[arg-type]
-    except (Unresolvable, RecursionError):
-        return ValidationError("it is nested too deeply, or its schema's references lead nowhere")
+        # With a registry of its own, a reference in a schema fetches nothing.
+        kind = validator_for(schema, default=Draft202012Validator)
+        errors = kind(schema, registry=Registry()).iter_errors(value)  # type: ignore[arg-type]
+        error: ValidationError | None = best_match(errors)
+    except Exception:  # a model or a server wrote the schema, and a bad one can raise anything
+        return ValidationError("it is nested too deeply, or its schema cannot be followed")
     return error
 
 

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 TOOLS_CALL = "tools_call"
+ASK_PERSON = "ask_person"
 
 CallStatus = Literal["ok", "failed", "unknown", "not run"]
 

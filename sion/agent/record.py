@@ -60,7 +60,8 @@ class Waiting(Struct, frozen=True):
     call: Call
     why: str
     rule: str | None = None
-    """The narrowest allowance that would let this call run, if any can."""
+    """The narrowest allowance that would let this call run. None if no allowance can, and empty if
+    a person must word it."""
 
     @property
     def request(self) -> str:

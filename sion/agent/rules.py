@@ -69,14 +69,14 @@ class Rule:
         return not matches or any(matches)
 
 
-def narrowest_rule(tool: Tool, call: Call) -> str | None:
-    """An allowance that covers this call and little else."""
+def narrowest_rule(tool: Tool, call: Call) -> str:
+    """An allowance that covers this call and little else. Empty if there is none."""
     if (command := _text(call, "command")) is not None:
         exact = command.strip() and not command.strip().endswith(_PREFIX)
-        return f"{tool.name}({command.strip()})" if exact else None
+        return f"{tool.name}({command.strip()})" if exact else ""
     if tool.paths:
         paths = tool.paths(call)
-        return f"{tool.name}({glob.escape(paths[0])})" if len(paths) == 1 else None
+        return f"{tool.name}({glob.escape(paths[0])})" if len(paths) == 1 else ""
     host = _host(call)
     return f"{tool.name}({_DOMAIN}{host})" if host else tool.name
 

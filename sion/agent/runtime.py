@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from sion.agent.answers import Answer, Say
 from sion.agent.asking import KillSwitch
+from sion.agent.batching import Batcher
 from sion.agent.billing.bill import Bill
 from sion.agent.conversation import Audience, Conversation
 from sion.agent.equipment import Equipment
@@ -24,7 +25,7 @@ from sion.agent.models.scripted import is_script
 from sion.agent.record import Marks, SessionRecord
 from sion.agent.sessions import SESSION_ID_BYTES, Session, SessionError, SessionStore
 from sion.agent.settings import Settings
-from sion.agent.transactions import Batcher, Sender
+from sion.agent.transactions import Sender
 from sion.client import Client, Wallet, Wallets
 from sion.ledger.fields import short
 

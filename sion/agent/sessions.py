@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
@@ -12,10 +12,11 @@ import msgspec
 from msgspec.structs import replace
 
 from sion.agent.cancelling import to_the_end
-from sion.agent.messages import Call, CallResult, Message, PersonMessage, Reply, size_of
+from sion.agent.holding import Holds
+from sion.agent.messages import ASK_PERSON, Call, CallResult, Message, PersonMessage, Reply, size_of
 from sion.agent.record import SessionRecord, Status
 from sion.errors import SionError
-from sion.store.files import InUse, StoreError, locked, sion_home
+from sion.store.files import StoreError, sion_home
 from sion.store.records import Records, Tables
 
 STORE_VERSION = 1
@@ -34,12 +35,17 @@ def agents_folder() -> Path:
     return sion_home() / "agents"
 
 
+def is_persons_answer(call: Call, result: CallResult) -> bool:
+    return call.tool == ASK_PERSON and result.status == "ok"
+
+
 class SessionStore:
     """Every key starts with its session's id. A process opens a folder once."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._records = Records(folder / "sessions", STORE_VERSION, _TABLES)
+        self._holds = Holds(folder / "sessions.lock")
 
     @classmethod
     @asynccontextmanager
@@ -49,6 +55,7 @@ class SessionStore:
         try:
             yield store
         finally:
+            store._holds.close()
             await asyncio.to_thread(store._records.close)
 
     async def scan(self, table: str, prefix: str, kind: type[T]) -> list[T]:
@@ -73,7 +80,7 @@ class SessionStore:
         """Newest first."""
         records = await self.scan(SESSIONS, "", SessionRecord)
         records.sort(key=lambda record: record.started_seconds, reverse=True)
-        return await asyncio.to_thread(lambda: list(map(self._as_it_stands, records)))
+        return list(map(self._as_it_stands, records))
 
     async def find(self, text: str) -> SessionRecord:
         """The session with this id or unique prefix."""
@@ -90,20 +97,19 @@ class SessionStore:
 
     async def read(self, text: str) -> "Session":
         """A session as it stands, only to look at."""
-        record = await asyncio.to_thread(self._as_it_stands, await self.find(text))
-        return await self._load(record)
+        return await self._load(self._as_it_stands(await self.find(text)))
 
     @asynccontextmanager
     async def new(self, record: SessionRecord) -> AsyncIterator["Session"]:
         """A session that is stored with its first message."""
-        async with self._holding(record.id):
+        with self._holds.holding(record.id):
             yield Session(self, record, [])
 
     @asynccontextmanager
     async def take(self, text: str) -> AsyncIterator["Session"]:
         """A session that no other run can take meanwhile, in this process or another."""
         identifier = (await self.find(text)).id
-        async with self._holding(identifier):
+        with self._holds.holding(identifier):
             # Read again, since its last holder may have changed it until now.
             yield await self._load(await self.find(identifier))
 
@@ -111,26 +117,10 @@ class SessionStore:
         messages = await self.scan(MESSAGES, record.id, cast("type[Message]", Message))
         return await asyncio.to_thread(Session, self, record, messages)
 
-    @asynccontextmanager
-    async def _holding(self, identifier: str) -> AsyncIterator[None]:
-        with ExitStack() as stack:
-            try:
-                await asyncio.to_thread(stack.enter_context, self._lock(identifier))
-            except InUse:
-                raise InUse(f"session {identifier} is running; wait until that run ends") from None
-            yield
-
-    def _lock(self, identifier: str) -> AbstractContextManager[None]:
-        return locked(self.folder / "locks" / identifier, wait=False)
-
     def _as_it_stands(self, record: SessionRecord) -> SessionRecord:
-        if record.status is not Status.RUNNING:
-            return record
-        try:
-            with self._lock(record.id):
-                return replace(record, status=Status.INTERRUPTED)
-        except InUse:
-            return record
+        if record.status is Status.RUNNING and record.id not in self._holds:
+            return replace(record, status=Status.INTERRUPTED)
+        return record
 
 
 class Session:
@@ -202,8 +192,11 @@ class Session:
             earlier = set(order[: order.index(message.call_id)])
             answered = earlier - {call.id for call in self.unanswered}
             self.messages.insert(self._results_start + len(answered), message)
+            call = self._calls[message.call_id]
             if message.status == "failed":
-                self.failures[self._calls[message.call_id].text] += 1
+                self.failures[call.text] += 1
+            elif is_persons_answer(call, message):
+                self.failures.clear()
             return
         self.messages.append(message)
         if isinstance(message, PersonMessage):

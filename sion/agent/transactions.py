@@ -22,8 +22,6 @@ from sion.errors import SionError
 from sion.ledger.operations import Operation
 from sion.ledger.transactions import Transaction
 
-__all__ = ["Batcher", "Sender", "note_of"]
-
 EVIDENCE_VERSION = 1
 
 _ASK_AGAIN = "The identical call finds out without doing it twice; a changed one may do it again"
@@ -68,8 +66,6 @@ class Sender:
     agent: bytes
     journal: Journal
     batcher: Batcher
-
-    note_of = staticmethod(note_of)
 
     async def send(self, call: Call, *operations: Operation, note: bytes = b"") -> list[Result]:
         """A refusal is a result. `note` is kept with the call's evidence."""

@@ -12,6 +12,7 @@ from sion.cli.common import (
     exit_unless_ok,
     json_option,
     kappa_option,
+    note,
     print_fields,
     print_json,
     trust_json,
@@ -136,7 +137,7 @@ async def post(
     exit_unless_ok(result)
     click.echo(f"task {task_id(result.outcome.digest).hex()}")
     if posting.caution:
-        click.echo(f"note: {posting.caution}", err=True)
+        note(posting.caution)
 
 
 def _is_given(option: str) -> bool:

@@ -74,7 +74,7 @@ class Subagents:
         return await self._report(assignment, session)
 
     async def _begin(self, assignment: Assignment, again: bool) -> Session:
-        parent, runtime = self.parent, self.parent.runtime
+        parent, runtime, marks = self.parent, self.parent.runtime, self.parent.record.marks
         wallet = await asyncio.to_thread(self._wallet, assignment, again)
         settings = Settings(
             models=parent.settings.subagent_models or parent.settings.models,
@@ -87,7 +87,7 @@ class Subagents:
             id=assignment.session,
             above=(parent.record.id, *parent.record.above),
             # The task that its parent wrote may carry anything that the parent has read.
-            marks=parent.record.marks,
+            marks=replace(marks, outside=marks.taint(runtime.clock())),
         )
         audience = self._audience(record)
         async with runtime.begin(record, audience, wallet=wallet, models=self.models) as child:
@@ -140,7 +140,8 @@ class Subagents:
         elif self.review:
             # Before the subagent's own words, which therefore cannot pass for it.
             verdict = f" review: {await self.review(assignment.task, account)};"
-        source = record.marks.taint(self.parent.runtime.clock())
+        # The parent reads these words now, even if the subagent's own taint has lapsed.
+        source = record.marks.outside
         return Output(
             f"subagent {record.wallet} (agent {short(assignment.agent)}, budget "
             f"{usd(assignment.budget)}) worked in session {record.id}: {ending};"

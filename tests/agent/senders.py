@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import pytest
 
+from sion.agent.batching import Batcher
 from sion.agent.journal import Journal, RecordingToolset, ReplayingToolset
 from sion.agent.messages import Call
 from sion.agent.sessions import SessionStore
 from sion.agent.tools import CallInDoubt, Toolset
-from sion.agent.transactions import Batcher, Sender
+from sion.agent.transactions import Sender
 from sion.client import (
     USD,
     Caveats,

@@ -117,3 +117,31 @@ async def test_a_held_call_stays_held_when_its_taint_lapses(rig):
     rig.now += 2 * TAINT_SECONDS
     assert (await rig.resume()).record.status is Status.NEEDS_APPROVAL
     assert (rig.ran, rig.lines[-3:]) == (["fetch {}"], rig.lines[-7:-4])
+
+
+@pytest.mark.parametrize(
+    "held", [{"marks": Marks("a page", 1000)}, {"always_ask": ("external",)}], ids=["taint", "rule"]
+)
+async def test_no_allowance_is_stored_for_a_call_that_it_could_not_lift(rig, held):
+    await rig.start([call("external")], level=Level.L4, **held)
+    with pytest.raises(SessionError, match="no standing allowance"):
+        await rig.resume(answer=Approve(ANN, always="external"))
+    assert (rig.ran, rig.conversation.record.decisions) == ([], ())
+
+
+@pytest.mark.parametrize("name", ["Notes_Read", "notes_read", "NOTES_*", "notes_read(a/*)"])
+async def test_a_confidential_tool_is_named_as_in_any_rule(rig, name):
+    rig.add("Notes_read", Effect.READ)
+    await rig.start([call("Notes_read"), call("spend")], confidential_tools=(name,))
+    assert rig.ran == ["Notes_read {}"]
+
+
+async def test_an_answer_to_a_question_lifts_the_block_on_a_failing_call(rig):
+    async def fail(_):
+        raise CallFailed("no fee money")
+
+    rig.add("try", Effect.WRITE, fail)
+    script = [call("try"), call("try"), call("ask_person", question="Fund me?"), call("try")]
+    await rig.start(script, may_ask=True)
+    await rig.resume(answer=Say("I have."))
+    assert len(rig.ran) == 3

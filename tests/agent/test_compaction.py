@@ -130,3 +130,14 @@ async def test_a_prompt_that_is_too_long_is_compacted_until_it_fits(rig):
 async def test_a_prompt_that_can_never_fit_is_a_model_failure(rig):
     session = await rig.start(Replies(*[ModelFailure("too long", Fault.TOO_LONG)] * 3))
     assert (session.record.status, session.record.why) == (Status.MODEL_FAILURE, "too long")
+
+
+async def test_an_answer_to_a_question_is_kept_word_for_word(rig):
+    answer = "Use the second account. " * 30 + "Never the first."
+    model = Watched(
+        [call("ask_person", question="Which?"), *(call("read", n=n) for n in range(20))]
+    )
+    await rig.start(model, may_ask=True)
+    session = await rig.resume(answer=Say(answer))
+    assert session.record.compaction.kept_from > 3
+    assert any(answer in message.text for message in model.prompts[-1].messages)

@@ -60,6 +60,8 @@ async def test_a_call_that_holds_a_returned_string_asks(read, to, asks):
     [
         ({"type": "boolean"}, "q1", "did not fit"),
         ({"$ref": "#/nowhere"}, "q1", "did not fit"),
+        ({"$ref": "#/title", "title": "x"}, "q1", "did not fit"),
+        ({"$id": "http://[", "$ref": "a"}, "q1", "did not fit"),
         ({"type": 7}, "q1", "no JSON Schema"),
         ({"type": "boolean"}, "q2", "nothing is held"),
     ],

@@ -1,3 +1,5 @@
+import asyncio
+import sys
 from contextlib import asynccontextmanager
 
 import pytest
@@ -71,3 +73,17 @@ async def test_a_newer_store_is_refused(tmp_path):
     with pytest.raises(StoreError, match="upgrade sion"):
         async with SessionStore.open(tmp_path):
             pass
+
+
+async def test_another_process_sees_the_holder_and_no_file_is_left(store):
+    async def statuses():
+        command = (sys.executable, "-m", "sion", "agent", "sessions")
+        process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+        return [line.split()[2] for line in (await process.communicate())[0].decode().splitlines()]
+
+    before = set(store.folder.rglob("*"))
+    async with created(store, session_record(started_seconds=1)):
+        async with created(store, session_record("f" * 16)):
+            await store.sessions()
+        assert await statuses() == ["running", "interrupted"]
+    assert set(store.folder.rglob("*")) == before

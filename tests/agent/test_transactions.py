@@ -6,9 +6,10 @@ import msgspec
 import pytest
 
 from sion.agent import batching
+from sion.agent.batching import Batcher
 from sion.agent.messages import Call
 from sion.agent.tools import CallFailed, CallInDoubt
-from sion.agent.transactions import Batcher, note_of
+from sion.agent.transactions import note_of
 from sion.client import USD, NodeUnreachable, Pay
 from sion.crypto.keys import KeyPolicy
 from sion.ledger.operations import Suspend

@@ -2,7 +2,7 @@
 
 from sion.agent.approval import NeedsPerson
 from sion.agent.journal import call_key
-from sion.agent.messages import Call
+from sion.agent.messages import ASK_PERSON, Call
 from sion.agent.policy import Effect
 from sion.agent.record import Status, Waiting
 from sion.agent.tools import Tool, object_schema
@@ -22,7 +22,7 @@ def ask_person_tool(session_id: str) -> Tool:
 
     choices = {"type": "array", "items": {"type": "string", "maxLength": 200}, "maxItems": 12}
     return Tool(
-        "ask_person",
+        ASK_PERSON,
         "Ask the person what you cannot find out or decide yourself. Their answer is the result.",
         object_schema({"choices": choices}, question=_WORDS),
         Effect.READ,
