@@ -28,7 +28,10 @@ EXTENSIONS = {
 }
 
 # No -march: kernels name their own instruction sets, and one is chosen at run time.
-COMPILE_FLAGS = ["-O3", "-g0", "-std=gnu11", "-Wno-psabi"]
+COMPILE_FLAGS = ["-g0", "-std=gnu11", "-Wno-psabi"]
+# Environments often set -O2 for every build, so only an outright -O0 is taken as meant.
+if "-O0" not in os.environ.get("CFLAGS", "").split():
+    COMPILE_FLAGS.append("-O3")
 
 
 def kernel_files(folders: list[str], pattern: str) -> list[str]:

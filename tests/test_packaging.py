@@ -22,7 +22,8 @@ def test_a_wheel_built_from_the_sdist_runs_the_demo_outside_the_checkout(tmp_pat
         return finished.stdout
 
     # With no other option, this makes an sdist and builds the wheel from that.
-    run(sys.executable, "-m", "build", "--no-isolation", source)
+    # Optimising would add a minute, and every other test runs the optimised code.
+    run(sys.executable, "-m", "build", "--no-isolation", source, CFLAGS="-O0")
     (wheel,) = (source / "dist").glob("*.whl")
     assert {"sion/py.typed", "sion/_native/state.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "-t", installed, wheel)

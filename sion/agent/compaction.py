@@ -12,8 +12,8 @@ from sion.agent.notes import flagged, note
 from sion.agent.policy import Effect
 from sion.agent.record import Compaction
 from sion.agent.sessions import Session, is_persons_answer
-from sion.agent.text import clipped
 from sion.agent.tools import Tool
+from sion.text import clipped
 
 SIZE_DEFAULT = 120_000
 MESSAGES_DEFAULT = 36

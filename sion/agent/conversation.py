@@ -31,12 +31,12 @@ from sion.agent.rules import Rule
 from sion.agent.screening import Screening
 from sion.agent.sessions import SESSION_ID_BYTES, Session, SessionError
 from sion.agent.settings import Settings
-from sion.agent.text import checked_text
 from sion.agent.tools import Output, Toolset
 from sion.agent.tools.endings import ask_person_tool, cannot_complete_tool
 from sion.agent.tools.ledger import ledger_tools
 from sion.agent.transactions import Sender
 from sion.agent.turns import Turns
+from sion.text import checked_text
 
 if TYPE_CHECKING:
     from sion.agent.runtime import Runtime

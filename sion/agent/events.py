@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sion.agent.messages import Call, CallResult
 from sion.agent.record import SessionRecord, Status, Waiting
-from sion.agent.text import printable
+from sion.text import printable
 
 RESULT_SHOWN_MAX = 400
 

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from sion.agent.messages import Call, CallStatus
 from sion.agent.notes import REPLAYED
 from sion.agent.sessions import JOURNAL, Session, SessionError, SessionStore
-from sion.agent.text import checked_text
 from sion.agent.tools import CallFailed, CallInDoubt, Output, Toolset, WrappedToolset, as_output
 from sion.crypto.hashing import Domain
 from sion.store.records import Tables
+from sion.text import checked_text
 
 KEY_DIGITS = 32
 

@@ -15,6 +15,7 @@ from sion.agent.sessions import Session
 from sion.agent.tools import Output
 from sion.agent.tools.endings import GaveUp
 from sion.agent.turns import Turns
+from sion.client.sentences.phrases import counted
 
 TURNS_AT_START = 12
 TURNS_FOR_PROGRESS = 4
@@ -70,7 +71,7 @@ class Loop:
                 await self.session.save(Note(note(f"{_CIRCLING}; try another way, or stop")))
                 self.emit(Noticed(f"{_CIRCLING}, and the model was warned"))
             if turns >= min(turns_allowed, self.session.record.settings.turns_max):
-                return Status.OUT_OF_TURNS, f"it took {turns} turns"
+                return Status.OUT_OF_TURNS, f"it took {counted(turns, 'turn')}"
             try:
                 await self._store(await self.turns.next_reply())
             except OutOfTokens as refusal:

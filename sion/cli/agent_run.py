@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from sion.agent import Approve, Audience, Conversation, Decline, Event, Say, Status, transcript_line
 from sion.agent.answers import Answer
 from sion.agent.events import way_on
-from sion.agent.text import printable
 from sion.cli.common import Connected, connected, note, person
 from sion.cli.run_options import changes_of, keep_budgets, model_options, run_options, settings_of
 from sion.errors import SionError
 from sion.profiles.equipping import open_equipped_runtime
+from sion.text import printable
 
 
 @click.command()

@@ -22,6 +22,7 @@ from sion.ledger.devnet import PEOPLE, PERSON_BALANCE
 from sion.ledger.genesis import VALIDATORS_MAX
 from sion.ledger.money import format_usd
 from sion.ops import personal_node
+from sion.store.files import expanded
 
 if TYPE_CHECKING:
     from sion.node.devnet import Settings
@@ -74,7 +75,7 @@ def devnet(
 
     The chain is kept across restarts, with the validators, Pulse and clock that it began with.
     """
-    folder = (data_dir or chain_folder()).expanduser()
+    folder = expanded(data_dir or chain_folder())
     if stop:
         process = personal_node.stop(folder)
         click.echo(f"stopped the node, process {process}" if process else f"no node has {folder}")

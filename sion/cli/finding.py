@@ -9,9 +9,10 @@ from sion.cli.common import Connected, connected, json_option, print_fields, pri
 from sion.cli.enclaves import describe_verdict, enclave_options, enclave_policy
 from sion.cli.rent import find_listing
 from sion.client import AgentRecord, Match, Offer, format_usd, parse_usd
-from sion.client.sentences.phrases import Names, counted, printable
+from sion.client.sentences.phrases import Names, counted
 from sion.errors import SionError
 from sion.ledger.fields import CARD_BYTES_MAX, PULSE_MAX, check_text
+from sion.text import printable
 from sion.trust.answers import ON_THE_EVENTS, PLACES, ListingView
 
 MATCHES_MAX = 1000

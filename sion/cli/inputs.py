@@ -40,16 +40,6 @@ def read_file(path: str | Path, bytes_max: int = FILE_BYTES_MAX) -> bytes:
     return content
 
 
-def read_text(path: str | Path, bytes_max: int) -> str:
-    """The same text however an editor saved it."""
-    content = read_file(path, bytes_max)
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    try:
-        return re.sub("\r\n?", "\n", content.decode(encoding)).strip()
-    except UnicodeError:
-        raise SionError(f"{path} is not text; save it as UTF-8") from None
-
-
 def read_folder(folder: Path) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     room = FILE_BYTES_MAX

@@ -7,12 +7,12 @@ from pathlib import Path
 import click
 import uvloop
 
-from sion.agent.text import printable
 from sion.agent.tools import CallFailed
 from sion.agent.workspace import Workspace
 from sion.cli.base import node_options
 from sion.cli.common import json_option, print_ascii_json
 from sion.errors import SionError
+from sion.text import printable
 
 
 @click.command()

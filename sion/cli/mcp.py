@@ -17,10 +17,10 @@ from sion.agent import vault
 from sion.agent.mcp.definitions import Definition
 from sion.agent.mcp.servers import SECONDS_DEFAULT, Server, Servers, server_name
 from sion.agent.messages import compact_json
-from sion.agent.text import printable
 from sion.cli.common import json_option, print_fields, print_json, run_stoppable
 from sion.client.units import parse_duration_ms
 from sion.errors import SionError
+from sion.text import printable
 
 if TYPE_CHECKING:
     from sion.agent.mcp.review import Review

@@ -17,11 +17,12 @@ from sion.cli.common import (
 )
 from sion.client import LogHead, OpenLog, Wallet, log_id
 from sion.client.sentences import trust_lines
-from sion.client.sentences.phrases import counted, printable
+from sion.client.sentences.phrases import counted
 from sion.errors import SionError
 from sion.ledger.fields import readable, short
 from sion.memory.atoms import KINDS, AtomKind, MemoryAtom
 from sion.memory.log import MemoryLog, log_folder
+from sion.text import printable
 
 
 @click.group()

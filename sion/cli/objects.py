@@ -13,8 +13,8 @@ from sion.client import Found
 from sion.client.connection import if_found
 from sion.client.names import find_atom
 from sion.client.sentences import trust_lines
-from sion.client.sentences.phrases import printable
 from sion.errors import SionError
+from sion.text import printable
 
 _NOUNS = ("atom", "claim", "reservation", "challenge", "task", "log", "deal")
 

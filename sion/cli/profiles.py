@@ -10,13 +10,13 @@ from msgspec.structs import asdict, replace
 from sion.agent import Audience, Settings, transcript_line
 from sion.agent.billing.bill import Bill
 from sion.agent.billing.budgets import Period, format_budget
-from sion.agent.text import checked_text, printable
 from sion.cli.base import node_options
 from sion.cli.common import Connected, connected, json_option, print_fields, print_json
 from sion.cli.run_options import flag_of, keep_budgets, run_options, settings_of
 from sion.profiles import conversations
 from sion.profiles.equipping import open_equipped_runtime
 from sion.profiles.store import Profile, Profiles, checked_name
+from sion.text import checked_text, printable
 
 Budgets = dict[Period, int]
 

@@ -17,14 +17,13 @@ from sion.cli.common import (
     trust_json,
 )
 from sion.cli.enclaves import describe_verdict, enclave_options, enclave_policy, parse_measurement
-from sion.cli.inputs import read_text
 from sion.client import Found, Listed, Listing, Terms, Wallet, format_usd, parse_usd
 from sion.client.sentences import trust_lines
-from sion.client.sentences.phrases import printable
 from sion.client.units import parse_pulses
 from sion.errors import SionError
 from sion.ledger.claims import VALID_FOR_MAX
 from sion.ledger.fields import check_range, short
+from sion.text import printable, read_text
 from sion.trust.answers import ListedView
 from sion.trust.attestations import Attestation
 from sion.trust.listings import UNIT_DEFAULT, check_owner, listing_name, withdrawal
@@ -213,7 +212,9 @@ async def _validity(on: Connected, text: str) -> int:
 
 def _decode_attestation(path: str | Path) -> Attestation:
     try:
-        return msgspec.json.decode(read_text(path, ATTESTATION_FILE_BYTES_MAX), type=Attestation)
+        return msgspec.json.decode(
+            read_text(Path(path), "the attestation", ATTESTATION_FILE_BYTES_MAX), type=Attestation
+        )
     except (msgspec.DecodeError, RecursionError) as error:
         raise SionError(
             f"{path} is not an attestation ({printable(str(error)[:200])}); "

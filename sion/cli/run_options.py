@@ -16,11 +16,12 @@ from sion.agent.models.scripted import with_absolute_path
 from sion.agent.policy import LEVEL_DEFAULT, Level
 from sion.agent.rules import Rule
 from sion.agent.settings import SANDBOX_SECONDS_DEFAULT, TURNS_MAX_DEFAULT, Settings
-from sion.agent.text import checked_text, read_text
 from sion.cli.base import F
 from sion.cli.common import Connected, note
 from sion.client.names import find_adjudicator, items_of
 from sion.client.units import parse_duration_ms
+from sion.store.files import expanded
+from sion.text import checked_text, read_text
 
 TURNS_MAX = 100_000
 TOKENS_MAX = 1_000_000_000
@@ -148,7 +149,9 @@ async def settings_of(on: Connected, flags: Flags) -> Settings:
     if not flags["models"]:
         raise click.UsageError("Give --model, such as anthropic:MODEL or script:FILE.")
     settings = replace(Settings(), **await changes_of(on, flags))
-    if settings.sandbox_hosts and flags["sandbox_network"] is None:
+    if settings.sandbox_hosts:
+        if flags["sandbox_network"] not in (None, "declared"):
+            raise click.UsageError("--sandbox-host goes only with --sandbox-network declared.")
         settings = replace(settings, sandbox_network="declared")
     for name, flag, needed in _NEEDS:
         if flags[name] and not any(getattr(settings, each) for each in needed):
@@ -195,7 +198,7 @@ def _seconds(text: str) -> int:
 
 def _folder(text: str) -> str:
     checked_text(text, "--workspace")
-    return str(Path(text).expanduser().absolute())
+    return str(expanded(text).absolute())
 
 
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {

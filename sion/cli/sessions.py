@@ -12,10 +12,10 @@ from sion.agent import SessionRecord, Status, journal
 from sion.agent.asking import KillSwitch
 from sion.agent.events import way_on
 from sion.agent.sessions import SessionStore, agents_folder
-from sion.agent.text import printable
 from sion.agent.trace import trace as trace_of
 from sion.cli.base import node_options
 from sion.cli.common import json_option, person, print_ascii_json
+from sion.text import printable
 
 TASK_SHOWN_MAX = 60
 
@@ -67,7 +67,7 @@ def waiting(as_json: bool) -> None:
         if entries:
             click.echo(f"  a call's outcome is unknown: sion agent settle {record.id}")
     if not found:
-        click.echo("nothing waits for a person")
+        click.echo("Nothing needs you.")
 
 
 @click.command()

@@ -18,7 +18,7 @@ from sion.cli.common import (
 from sion.client import CloseDeal, DealTerms, PostDeal, deal_id, parse_usd
 from sion.client.names import find_claim
 from sion.client.sentences import trust_lines
-from sion.client.sentences.phrases import counted, printable, usd
+from sion.client.sentences.phrases import counted, usd
 from sion.client.units import parse_pulses
 from sion.crypto.bundle import LEAF_BYTES
 from sion.errors import SionError
@@ -29,6 +29,7 @@ from sion.storage.content import describe
 from sion.storage.locators import local_locator
 from sion.storage.offers import ACCEPT_WITHIN_PULSES, deal_status, missed_rounds, usual_collateral
 from sion.storage.posted import drop_copy, note_posted
+from sion.text import printable
 
 file_argument = click.argument("file", type=click.Path(path_type=Path))
 

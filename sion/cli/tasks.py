@@ -17,7 +17,7 @@ from sion.cli.common import (
     print_json,
     trust_json,
 )
-from sion.cli.inputs import as_digest, is_file, names_file, read_file, read_folder, read_text
+from sion.cli.inputs import as_digest, is_file, names_file, read_file, read_folder
 from sion.client import (
     Acceptance,
     CancelTask,
@@ -34,12 +34,13 @@ from sion.client import (
 from sion.client.connection import if_found
 from sion.client.hiring import DEADLINE_PULSES, draft_delivery, draft_posting
 from sion.client.names import find_adjudicator, find_claim, find_policy, items_of
-from sion.client.sentences.phrases import counted, printable, usd
+from sion.client.sentences.phrases import counted, usd
 from sion.client.task_files import CHECK_SCRIPT, DESCRIPTION_BYTES_MAX, TaskFiles
 from sion.client.tasks import VERIFIER_BOND
 from sion.client.units import parse_pulses
 from sion.errors import SionError
 from sion.ledger.fields import readable
+from sion.text import printable, read_text
 
 bond_option = click.option(
     "--bond", default=VERIFIER_BOND, metavar="LABEL", help="WALLET's bond to stake."
@@ -119,7 +120,8 @@ async def post(
         detection,
         parse_pulses(reliance, status.pulse_ms),
     )
-    description = read_text(spec, DESCRIPTION_BYTES_MAX) if names_file(spec) else spec.strip()
+    given = read_text(Path(spec), "the spec", DESCRIPTION_BYTES_MAX) if names_file(spec) else spec
+    description = given.strip()
     if not description and is_file(spec):
         raise SionError(f"{spec} is empty; write what is wanted in it, or leave out --spec")
     posting = await draft_posting(

@@ -12,7 +12,6 @@ from sion.agent.billing.bill import Bill
 from sion.agent.billing.budgets import Period, format_budget, parse_budgets
 from sion.agent.billing.entries import Standing, Tally
 from sion.agent.billing.statement import GROUPINGS, Statement, billed_agent, parse_since, statement
-from sion.agent.text import printable
 from sion.cli.base import node_options
 from sion.cli.common import json_option, print_json
 from sion.client import Client
@@ -21,6 +20,7 @@ from sion.client.names import find_agent
 from sion.errors import SionError
 from sion.ledger.fields import short
 from sion.ledger.money import USD, format_usd
+from sion.text import printable
 
 
 @click.command()

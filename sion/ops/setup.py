@@ -14,7 +14,6 @@ from sion.agent.billing.bill import Bill
 from sion.agent.billing.budgets import Period, format_budget
 from sion.agent.messages import PersonMessage
 from sion.agent.models import ModelFailure, OverBudget, Prompt
-from sion.agent.text import clipped, printable
 from sion.client import Caveats, Client, Register, Wallet, Wallets
 from sion.client.units import parse_pulses
 from sion.errors import SionError
@@ -27,6 +26,7 @@ from sion.profiles.equipping import open_equipped_runtime
 from sion.profiles.store import Profile, Profiles
 from sion.store.documents import read_document, write_document
 from sion.store.files import sion_home
+from sion.text import clipped, printable
 
 OWNER_GRANT = 10_000 * USD
 FEE_GRANT = 100 * USD

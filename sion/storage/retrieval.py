@@ -14,7 +14,6 @@ from yarl import URL
 from sion import api
 from sion.addresses import http_url
 from sion.client import Client, Found, Signer, Wallet
-from sion.client.sentences.phrases import printable
 from sion.crypto.bundle import LEAF_BYTES
 from sion.errors import SionError
 from sion.ledger.deals import Deal
@@ -22,6 +21,7 @@ from sion.ledger.fields import short
 from sion.storage.content import PIECE_BYTES, Content, Pieces, WrongData, copy_checked
 from sion.storage.locators import download_seconds, failure_text, silence_timeout
 from sion.store.files import sync_file, sync_folder
+from sion.text import printable
 
 NONCE_PATH = "/v1/storage/nonce"
 DATA_PATH = "/v1/storage/deals/{deal}/data"

@@ -19,7 +19,15 @@ class InUse(StoreError):
 
 
 def sion_home() -> Path:
-    return Path(os.environ.get("SION_HOME", "").strip() or "~/.sion").expanduser()
+    return expanded(os.environ.get("SION_HOME", "").strip() or "~/.sion")
+
+
+def expanded(path: str | Path) -> Path:
+    """With any `~` at its start written out, which a shell does not do in every place."""
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise SionError(f"{path} starts with no home that is known; give the full path") from None
 
 
 def make_private_folder(folder: Path) -> None:

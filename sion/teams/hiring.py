@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from sion.agent.messages import Call
 from sion.agent.policy import Effect
-from sion.agent.text import checked_text
 from sion.agent.tools import Output, Tool, failing_as, object_schema
 from sion.agent.tools.ledger import USD_SCHEMA
 from sion.agent.transactions import Sender, note_of
@@ -18,6 +17,7 @@ from sion.ledger.claims import VALID_FOR_MAX
 from sion.ledger.fields import check_text, short
 from sion.ledger.tasks import VERIFIERS_MAX
 from sion.teams.task_status import Review, task_status
+from sion.text import checked_text
 
 _TEXT = {"type": "string"}
 _IDS = {"type": "array", "items": _TEXT, "maxItems": VERIFIERS_MAX}

@@ -8,7 +8,6 @@ from sion.agent import Conversation
 from sion.agent.asking import RESERVE_TOKENS
 from sion.agent.messages import Call
 from sion.agent.policy import Effect
-from sion.agent.text import checked_text
 from sion.agent.tools import CallError, CallFailed, Output, Tool, failing_as, object_schema
 from sion.agent.tools.ledger import USD_SCHEMA
 from sion.agent.transactions import note_of
@@ -19,6 +18,7 @@ from sion.ledger.operations import CHILDREN_MAX
 from sion.ledger.view import AgentInfo
 from sion.teams.retirement import SPAWN_TOOL, session_of
 from sion.teams.subagents import DEPTH_MAX, Assignment, Subagents
+from sion.text import checked_text
 
 FEE_MONEY = USD // 20
 FEE_MONEY_MIN = USD // 500

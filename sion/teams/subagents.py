@@ -13,7 +13,6 @@ from sion.agent.asking import TokenBudget
 from sion.agent.conversation import Run
 from sion.agent.events import Noticed, way_on
 from sion.agent.sessions import Session, SessionError
-from sion.agent.text import clipped
 from sion.agent.tools import Output
 from sion.client import Wallet, WalletError
 from sion.client.sentences.phrases import usd
@@ -22,6 +21,7 @@ from sion.ledger.fields import short
 from sion.ledger.view import keyless_account
 from sion.teams.retirement import is_over, retire
 from sion.teams.task_status import Review
+from sion.text import clipped
 
 DEPTH_MAX = 2
 CALLS_REPORTED_MAX = 20

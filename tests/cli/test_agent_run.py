@@ -142,6 +142,8 @@ async def test_errors(sion, run, tmp_path):
         "run helper helper --task Work.",
         "run helper helper --task Work. --model script:a --shell",
         "run helper helper --task Work. --model script:a --review-model script:a",
+        "run helper helper --task Work. --model script:a --workspace w --shell "
+        "--sandbox-host example.org --sandbox-network host",
         "continue abcd --always",
         "run helper helper --task Work. --model script:a --max-turns 0",
         "continue abcd --approve --decline no",

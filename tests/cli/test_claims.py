@@ -25,7 +25,7 @@ async def test_issuing_prints_what_is_signed_and_what_came_of_it(sion):
     printed = await sion("claim issue bob --bond reports", "line\none \x1b[2J")
     claim = printed.id_of("claim")
     assert printed.lines == [
-        'bob signs: Publish the claim "line\\none \\x1b[2J" (note/v1), valid for 10000 Pulses, '
+        'bob signs: Publish the claim "line\\none \\u001b[2J" (note/v1), valid for 10000 Pulses, '
         "resting on 3 assumptions and 0 other claims. Fee 0.0011 USD; valid until Pulse 20.",
         f"Pulse 0: Done: claim {claim[:8]} submitted; fee 0.0011 USD.",
         f"claim {claim}",

@@ -21,7 +21,7 @@ async def test_a_log_from_opening_to_sealing(sion):
         (values[2], "fact", False),
     ]
     lines = (await sion(f"memory show {log}")).lines
-    assert r"0 preference: bob | likes | tea\x1b[2J\nno sugar" in lines
+    assert r"0 preference: bob | likes | tea\u001b[2J\nno sugar" in lines
 
     assert "only alice" in (await sion(f"memory remember bob {log} a b c", code=1)).err
     assert "sealed at 3 atoms" in (await sion(f"memory commit alice {log} --seal")).out

@@ -38,7 +38,7 @@ async def test_waiting_lists_what_needs_a_person_until_it_is_dealt_with(sion, ru
     ]
     await sion(f"agent continue {paying} --decline 'too dear'")
     assert "← the person answered: Red." in (await sion(f"agent continue {asking} --say Red.")).out
-    assert (await sion("agent waiting")).lines == ["nothing waits for a person"]
+    assert (await sion("agent waiting")).lines == ["Nothing needs you."]
     decided = (await sion(f"agent decisions {paying}")).out
     assert re.fullmatch(rf"\S+Z  {request}  declined  cli:\S+  ledger_pay \{{.*\}}\n", decided)
 

@@ -42,7 +42,7 @@ async def test_an_attested_listing_is_shown_and_found(sion, helper, tmp_path):
 
     unnamed = (await sion("agent rent show alice sum")).out
     assert "simulated, and not accepted" in unnamed
-    assert r"reports.\x1b[2J\nscore 1" in unnamed
+    assert r"reports.\u001b[2J\nscore 1" in unnamed
     named = await sion("agent rent show alice sum --simulated-platform", key)
     assert "checks out on a simulated platform, which protects nothing; its measure" in named.out
     show = "agent rent show alice sum --simulated-platform lab --json --measurement"

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from sion.errors import SionError
 from sion.store.files import InUse, locked, sion_home, write_file
 
 
@@ -55,3 +56,9 @@ def test_the_home_folder(monkeypatch, value, expected):
     monkeypatch.setenv("HOME", "/people/me")
     monkeypatch.setenv("SION_HOME", value)
     assert sion_home() == Path(expected)
+
+
+def test_an_unknown_users_home_is_an_error(monkeypatch):
+    monkeypatch.setenv("SION_HOME", "~no-such-user/sion")
+    with pytest.raises(SionError, match="give the full path"):
+        sion_home()

@@ -22,8 +22,8 @@ from sion.agent.mcp.servers import Server
 from sion.agent.mcp.stdio import Stdio
 from sion.agent.mcp.transport import Transport, Unavailable
 from sion.agent.redaction import Redactor
-from sion.agent.text import printable
 from sion.errors import SionError
+from sion.text import printable
 
 CAUSE_CHARACTERS_MAX = 1000
 

@@ -13,8 +13,8 @@ from sion.agent.mcp.listing import read_pages
 from sion.agent.mcp.results import prompt_text, resource_text
 from sion.agent.messages import Call
 from sion.agent.policy import Effect
-from sion.agent.text import clipped
 from sion.agent.tools import CallFailed, Output, Tool, object_schema
+from sion.text import clipped
 
 NAMES = LIST, READ, PROMPT = "mcp_list", "mcp_read", "mcp_prompt"
 ABOUT_CHARACTERS_MAX = 300

@@ -5,8 +5,8 @@ import os
 from contextlib import suppress
 
 from sion.agent.redaction import Redactor
-from sion.agent.text import printable
 from sion.store.files import make_private_folder, sion_home
+from sion.text import printable
 
 LOG_BYTES_MAX = 1 << 20
 LINE_CHARACTERS_MAX = 2000

@@ -20,8 +20,8 @@ from sion.agent.mcp.link import Link
 from sion.agent.mcp.servers import Server
 from sion.agent.mcp.transport import Unavailable
 from sion.agent.redaction import Redactor
-from sion.agent.text import printable
 from sion.errors import SionError
+from sion.text import printable
 
 BROWSER_SECONDS = 300
 

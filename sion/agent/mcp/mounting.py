@@ -20,10 +20,10 @@ from sion.agent.mcp.servers import Servers
 from sion.agent.mcp.transport import Unavailable
 from sion.agent.messages import Call
 from sion.agent.policy import Effect
-from sion.agent.text import printable
 from sion.agent.tools import Output, Tool
 from sion.agent.tools.search import TOOLS_CALL, TOOLS_SEARCH
 from sion.errors import SionError
+from sion.text import printable
 
 _NAMES_SHOWN = 5
 

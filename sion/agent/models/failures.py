@@ -10,7 +10,7 @@ from email.utils import mktime_tz, parsedate_tz
 from sion.agent.models import Fault, ModelFailure
 from sion.agent.models.providers import Endpoint
 from sion.agent.redaction import Redactor
-from sion.agent.text import printable
+from sion.text import printable
 
 WAIT_SECONDS_MAX = 86_400
 _ERROR_CHARACTERS_READ = 20_000

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from sion.agent.messages import Reply
 from sion.agent.models import Fault, Model, ModelFailure, OverBudget, Prompt, TextListener
-from sion.agent.text import printable
+from sion.text import printable
 
 REST_SECONDS = {Fault.BUSY: 30, Fault.DENIED: 3600}
 PAUSE_SECONDS_FIRST = 2

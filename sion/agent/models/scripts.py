@@ -8,8 +8,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from sion.agent.text import read_text
 from sion.errors import SionError
+from sion.text import read_text
 
 ENTRIES_MAX = 10_000
 CALLS_MAX = 256

@@ -9,7 +9,6 @@ from typing import Any
 from sion.agent.messages import Call
 from sion.agent.policy import Effect
 from sion.agent.redaction import PLACEHOLDER
-from sion.agent.text import printable
 from sion.agent.tools import CallFailed, Output, Tool, object_schema
 from sion.agent.workspace import Workspace
 from sion.agent.workspace.changes import FILE_BYTES_MAX, Changes, File
@@ -20,6 +19,7 @@ from sion.agent.workspace.patches import parse_patch
 from sion.agent.workspace.searching import search
 from sion.agent.workspace.tree import Status, failing_to, is_file, is_folder, name_of
 from sion.errors import SionError
+from sion.text import printable
 
 WRITE_BYTES_MAX = 1 << 20
 READ_LINES_DEFAULT = 2000

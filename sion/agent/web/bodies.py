@@ -10,8 +10,8 @@ from contextlib import suppress
 import aiohttp
 
 import sion
-from sion.agent.text import printable
 from sion.errors import SionError
+from sion.text import printable
 
 SECONDS_MAX = 60
 SILENCE_SECONDS_MAX = 30

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
-from sion.agent.text import printable
 from sion.agent.tools import CallFailed, Output
 from sion.agent.workspace.documents import Document, NotText
 from sion.agent.workspace.marks import UNMARKED, Survey, marked_as
@@ -14,6 +13,7 @@ from sion.agent.workspace.memory import Memory
 from sion.agent.workspace.tree import Status, Tree, cleaned, failing_to, name_of, parent
 from sion.errors import SionError
 from sion.store.files import sync_file
+from sion.text import printable
 
 FILE_BYTES_MAX = 32 << 20
 

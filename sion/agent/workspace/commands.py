@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing
 from msgspec.structs import replace
 
 from sion.agent.sandbox.watching import MOVED, OPENED, USED, Watch
-from sion.agent.text import printable
 from sion.agent.tools import Output
 from sion.agent.workspace.access import Workspace
 from sion.agent.workspace.finding import Marked
@@ -15,6 +14,7 @@ from sion.agent.workspace.marks import Survey, first_of_enough
 from sion.agent.workspace.memory import Running
 from sion.agent.workspace.tree import Status, is_folder, lineage, name_of, parent, stamp
 from sion.errors import SionError
+from sion.text import printable
 
 # Starting a sandbox and ending it come on top of a command's own time.
 _GRACE_SECONDS = 120

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sion.agent.redaction import PLACEHOLDER
-from sion.agent.text import printable
 from sion.agent.workspace.changes import Changes
 from sion.agent.workspace.documents import Document
 from sion.agent.workspace.marks import marked_as
 from sion.agent.workspace.patches import FilePatch, Hunk
 from sion.agent.workspace.tree import failing_to
 from sion.errors import SionError
+from sion.text import printable
 
 
 def apply_patch(changes: Changes, patch: FilePatch) -> str:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from sion.agent.text import printable
 from sion.agent.tools import Output
 from sion.agent.workspace.finding import Finder, Marked
 from sion.agent.workspace.lines import LINE_CHARACTERS_MIN, LineIndex, TooMuchText
@@ -14,6 +13,7 @@ from sion.agent.workspace.memory import Memory, Remembered
 from sion.agent.workspace.patterns import Patterns
 from sion.agent.workspace.tree import Status, Tree, is_folder, lineage, name_of, parent
 from sion.errors import SionError
+from sion.text import printable
 
 DOWNLOADS = "downloads"
 

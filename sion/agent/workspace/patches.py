@@ -4,9 +4,9 @@ import codecs
 import re
 from dataclasses import dataclass, field
 
-from sion.agent.text import printable
 from sion.agent.workspace.documents import unix_lines
 from sion.errors import SionError
+from sion.text import printable
 
 FILES_MAX = 200
 HUNKS_MAX = 1000

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from glob import glob
 from pathlib import Path
 
-from sion.agent.text import printable
 from sion.agent.workspace.tree import lineage, name_of
 from sion.errors import SionError
+from sion.text import printable
 
 
 class Patterns:
@@ -71,7 +71,7 @@ def check_start_at_top(root: Path, given: Sequence[str]) -> None:
 
 def _line(root: Path, pattern: str) -> str:
     line = pattern.strip()
-    if line.startswith(("/", "~/")) and (path := Path(line).expanduser()).is_absolute():
+    if line.startswith(("/", "~/")) and (path := Path(os.path.expanduser(line))).is_absolute():
         for place in (path, path.parent.resolve() / path.name):
             if place.is_relative_to(root):
                 line = f"./{'/'.join(place.relative_to(root).parts)}"

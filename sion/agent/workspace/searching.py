@@ -7,12 +7,12 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
-from sion.agent.text import printable
 from sion.agent.tools import CallFailed, Output
 from sion.agent.workspace.access import Workspace
 from sion.agent.workspace.documents import Document, NotText
 from sion.agent.workspace.marks import marked_as
 from sion.agent.workspace.tree import Status, is_file, is_folder, name_of
+from sion.text import printable
 
 HITS_MAX = 100
 HIT_CHARACTERS_MAX = 300

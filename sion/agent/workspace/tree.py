@@ -11,9 +11,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from sion.agent.text import printable
 from sion.agent.tools import CallFailed
 from sion.errors import SionError
+from sion.text import printable
 
 PATH_CHARACTERS_MAX = 1024
 ENTRIES_MAX = 500_000

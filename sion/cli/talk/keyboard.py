@@ -12,8 +12,8 @@ from typing import Protocol
 
 from sion.agent.answers import Approve, Decline
 from sion.agent.record import Waiting
-from sion.agent.text import TEXT_BYTES_MAX
 from sion.errors import SionError
+from sion.text import TEXT_BYTES_MAX
 
 NO_REASON = "no reason was given"
 

@@ -7,7 +7,7 @@ import click
 from sion.agent.events import Asked, Ended, Event, Said, Started, transcript_line
 from sion.agent.messages import compact_json
 from sion.agent.record import Waiting
-from sion.agent.text import printable
+from sion.text import printable
 
 _SPEAKER = transcript_line(Said(""))
 _TAB = 4

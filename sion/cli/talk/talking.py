@@ -10,7 +10,6 @@ from sion.agent.billing.budgets import format_budget
 from sion.agent.events import Said
 from sion.agent.messages import PersonMessage
 from sion.agent.record import Waiting
-from sion.agent.text import checked_text, clipped, printable
 from sion.cli.common import note, person, print_fields
 from sion.cli.talk.keyboard import NO_REASON, Keyboard
 from sion.cli.talk.screen import Screen
@@ -19,6 +18,7 @@ from sion.ledger.money import format_usd
 from sion.profiles import conversations
 from sion.profiles.conversations import Bookmarks
 from sion.profiles.store import Profile
+from sion.text import checked_text, clipped, printable
 
 HELP = """\
 /new                    begin a new session

@@ -16,10 +16,10 @@ from prompt_toolkit.keys import Keys
 
 from sion.agent.answers import Approve, Decline
 from sion.agent.record import Waiting
-from sion.agent.text import printable
 from sion.cli.common import person
 from sion.cli.talk.keyboard import NO_REASON
 from sion.profiles.history import History
+from sion.text import printable
 
 QUIET_SECONDS = 0.5
 

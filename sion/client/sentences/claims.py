@@ -1,6 +1,6 @@
 """Bonds, claims, reservations and challenges, in words."""
 
-from sion.client.sentences.phrases import Names, counted, printable, usd
+from sion.client.sentences.phrases import Names, counted, usd
 from sion.crypto.hashing import NO_DIGEST
 from sion.ledger import bonds, challenges, claims, reservations
 from sion.ledger.assurance.formulas import atoms_in, references_in
@@ -8,6 +8,7 @@ from sion.ledger.events import Event
 from sion.ledger.fields import short
 from sion.ledger.operations import Operation
 from sion.ledger.refusals import Refused
+from sion.text import printable
 
 
 def describe_operation(operation: Operation, name: Names) -> str | None:

@@ -20,8 +20,3 @@ def counted(count: int, noun: str) -> str:
 def listed(items: list[str], separator: str) -> str:
     rest = len(items) - _LISTED_MAX
     return separator.join(items[:_LISTED_MAX]) + (f" and {rest} more" if rest > 0 else "")
-
-
-def printable(text: str) -> str:
-    """Someone else's text, which must not move a terminal's cursor or start a line of its own."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

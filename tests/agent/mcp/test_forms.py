@@ -2,7 +2,7 @@ import pytest
 from mcp_types import ElicitRequestFormParams, ElicitRequestURLParams
 
 from sion.agent.mcp.forms import Interview, NoAnswer
-from sion.agent.text import printable
+from sion.text import printable
 
 COLOURS = [{"const": "r", "title": "Red"}, {"const": "g", "title": "Green"}]
 

@@ -5,8 +5,8 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from sion.agent.text import TEXT_BYTES_MAX
 from sion.profiles.store import Profiles
+from sion.text import TEXT_BYTES_MAX
 from tests.agent.rigs import call, pay
 
 
@@ -91,7 +91,7 @@ async def test_no_ending_or_bad_line_ends_the_talk(talk, profile):
     causes = ("nothing to go on with", "no command", "not valid Unicode", "too long")
     for cause, line in zip(causes, printed.err.splitlines(), strict=True):
         assert cause in line
-    assert printed.lines[-2].startswith("  ! out of turns: it took 1 turns")
+    assert printed.lines[-2].startswith("  ! out of turns: it took 1 turn.")
     assert printed.lines[-1] == "agent: Fine."
 
 

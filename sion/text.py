@@ -1,8 +1,9 @@
-"""Text from people and models: read from files, checked, and made safe to print."""
+"""Text from people, models and strangers: read from files, checked, and made safe to print."""
 
 import codecs
 import json
 import re
+import unicodedata
 from pathlib import Path
 
 from sion.errors import SionError
@@ -15,15 +16,19 @@ _ENCODINGS = (
     ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
 )
 # Control characters, and the invisible ones that reorder or hide the text around them.
-_UNPRINTABLE = re.compile(
-    r"[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ud800-\udfff\ufeff"
-    r"\U000e0000-\U000e007f]"
-)
+_UNPRINTABLE_CATEGORIES = ("Cc", "Cf", "Co", "Cs", "Zl", "Zp")
+_JOINERS = "\u200c\u200d"  # emoji and some scripts need these
 
 
 def printable(text: str) -> str:
     """One line, in which whatever could steer a terminal is shown as its JSON escape."""
-    return _UNPRINTABLE.sub(lambda found: json.dumps(found[0])[1:-1], text)
+    return text if text.isprintable() else "".join(map(_escaped, text))
+
+
+def _escaped(character: str) -> str:
+    if character in _JOINERS or unicodedata.category(character) not in _UNPRINTABLE_CATEGORIES:
+        return character
+    return r"\u007f" if character == "\x7f" else json.dumps(character)[1:-1]
 
 
 def clipped(text: str, length_max: int) -> str:
@@ -31,15 +36,15 @@ def clipped(text: str, length_max: int) -> str:
     return " ".join(text[:length_max].split()) + "…" * (len(text) > length_max)
 
 
-def read_text(path: Path, what: str) -> str:
+def read_text(path: Path, what: str, bytes_max: int = TEXT_BYTES_MAX) -> str:
     """A file as editors save it: UTF-8, or UTF-16 or -32 with a mark, and any line ending."""
     try:
         with path.open("rb") as file:
-            content = file.read(TEXT_BYTES_MAX + 1)
+            content = file.read(bytes_max + 1)
     except OSError as error:
         raise SionError(f"cannot read {what} {path}: {error.strerror}; check the path") from None
-    if len(content) > TEXT_BYTES_MAX:
-        raise SionError(f"{what} {path} is too large; the most is {TEXT_BYTES_MAX} bytes")
+    if len(content) > bytes_max:
+        raise SionError(f"{what} {path} is too large; the most is {bytes_max} bytes")
     encoding = next((name for marks, name in _ENCODINGS if content.startswith(marks)), "utf-8-sig")
     not_text = SionError(f"{what} {path} is not text in a known encoding; save it as UTF-8")
     try:
