@@ -8,19 +8,19 @@ from itertools import pairwise
 import pytest
 import uvloop
 
-from sion.agent import Audience, Say, ScriptedModel, Settings, Status
+from sion.agent import Audience, Say, ScriptedModel, Settings, Status, open_model
 from sion.agent.asking import BYTES_PER_TOKEN, tools_size
 from sion.client import Client
 from sion.node import devnet
 from sion.profiles.equipping import open_equipped_runtime
 from tests.agent.rigs import call, register_helper
-from tests.model_servers import Answer, model_server
+from tests.model_servers import Answer, ModelServer, model_server
 
 # For each count of messages: how many sessions, and how many turns around that count are timed.
 SAMPLES = {10: (15, 3), 1000: (1, 21)}
 PROMPT_TOKENS_MAX = 3000
 NEVER = 10**9
-LINE = "word " * 100
+LINE = " ".join(["word"] * 100)
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +33,8 @@ def home(tmp_path, monkeypatch):
 async def sessions(folder):
     """Gives a function that begins a session with the tools of the default profile."""
     (work := folder / "work").mkdir()
-    (work / "notes.txt").write_text("".join(f"{number} {LINE}\n" for number in range(1, 600)))
+    for number in range(max(SAMPLES)):
+        (work / f"{number}.txt").write_text(f"{number} {LINE}\n")
     async with (
         devnet.serve_devnet(folder / "chain", devnet.Settings(manual_clock=True)) as node,
         Client(node.url) as client,
@@ -50,65 +51,67 @@ async def sessions(folder):
             yield begin
 
 
-def reading(turn):
-    return {"path": "notes.txt", "offset": turn, "limit": 1}
+class Stopwatch:
+    """Notes each prompt's arrival at the model, on a clock that stands while the model works."""
+
+    def __init__(self):
+        self.arrivals = []
+        self._models_seconds = 0
+
+    def around(self, answer):
+        async def timed(*arguments):
+            started = time.perf_counter()
+            self.arrivals.append(started - self._models_seconds)
+            try:
+                return await answer(*arguments)
+            finally:
+                self._models_seconds += time.perf_counter() - started
+
+        return timed
 
 
-class TimedScript(ScriptedModel):
-    def __init__(self, turns, moments):
-        super().__init__([call("read_file", **reading(turn)) for turn in range(1, turns + 1)])
-        self._moments = moments
+async def turn_seconds(begin, provider, turns, monkeypatch):
+    """Each turn of a session that reads a file a turn, with compaction off."""
+    watch, paths = Stopwatch(), [f"{number}.txt" for number in range(turns)]
+    answers = [Answer(calls=[("read_file", {"path": path})]) for path in paths] + [Answer("Over.")]
 
-    async def reply(self, prompt, on_text=None):
-        self._moments.append(time.perf_counter())
-        return await super().reply(prompt, on_text)
+    def answer(_):
+        server.requests.clear()
+        return answers.pop(0)
+
+    with monkeypatch.context() as patch:
+        handler = ModelServer.handler
+        patch.setattr(ModelServer, "handler", lambda *given: watch.around(handler(*given)))
+        async with model_server(answer) as server:
+            server.stand_in(patch)
+            if provider == "script":
+                model = ScriptedModel([call("read_file", path=path) for path in paths])
+                model.reply = watch.around(model.reply)
+            else:
+                model = open_model(f"{provider}:m")
+            settings = {"turns_max": NEVER, "compact_at_tokens": NEVER, "run_budget": NEVER}
+            async with await begin([model], model_prices=("1,1",), **settings) as conversation:
+                record = await conversation.run(Say("Read the notes."))
+            await model.close()
+    assert record.status is Status.DONE, record.why
+    read = [result.text.strip() for _, result in conversation.session.answered()]
+    assert read == [f"{number} {LINE}" for number in range(turns)]
+    return [end - start for start, end in pairwise(watch.arrivals)]
 
 
 @pytest.mark.parametrize("provider", ["script", "anthropic", "openai-responses", "openai-chat"])
 def test_agent_turn(provider, report, tmp_path, monkeypatch):
-    """From one prompt's arrival at a model that answers at once to the next one's."""
-    moments, turns = [], 0
-
-    def answer(_):
-        moments.append(time.perf_counter())
-        server.requests.clear()
-        calls = [("read_file", reading(len(moments)))] if len(moments) <= turns else []
-        return Answer("" if calls else "Over.", calls=calls)
-
-    async def one_session(begin):
-        moments.clear()
-        settings = {"turns_max": NEVER, "compact_at_tokens": NEVER}
-        if provider == "script":
-            settings |= {"given": [TimedScript(turns, moments)]}
-        else:
-            settings |= {
-                "models": (f"{provider}:m",),
-                "model_prices": ("1,1",),
-                "run_budget": NEVER,
-            }
-        async with await begin(**settings) as conversation:
-            record = await conversation.run(Say("Read the notes."))
-        assert record.status is Status.DONE, record.why
-        lines = [result.text for _, result in conversation.session.answered()]
-        assert len(lines) == turns
-        assert all(f"{number} {LINE}".strip() in line for number, line in enumerate(lines, 1))
-
     async def measure():
-        nonlocal turns, server
-        async with model_server(answer) as server, sessions(tmp_path) as begin:
-            server.stand_in(monkeypatch)
+        figures = []
+        async with sessions(tmp_path) as begin:
             for messages, (count, timed) in SAMPLES.items():
                 turns, seconds = (messages + timed) // 2, []
                 for _ in range(count):
-                    await one_session(begin)
-                    seconds += [end - start for start, end in pairwise(moments[-timed - 1 :])]
-                yield f"{1000 * statistics.median(seconds):.1f} ms at {messages:,} messages"
+                    seconds += (await turn_seconds(begin, provider, turns, monkeypatch))[-timed:]
+                figures.append(f"{1000 * statistics.median(seconds):.1f} ms at {messages:,}")
+        return figures
 
-    async def figures():
-        return [figure async for figure in measure()]
-
-    server = None
-    report.note("agent_turn", f"{provider}: {', '.join(uvloop.run(figures()))}")
+    report.note("agent_turn", f"{provider}: {', '.join(uvloop.run(measure()))} messages")
 
 
 def test_agent_prompt(report, tmp_path):

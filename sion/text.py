@@ -28,7 +28,7 @@ def printable(text: str) -> str:
 def _escaped(character: str) -> str:
     if character in _JOINERS or unicodedata.category(character) not in _UNPRINTABLE_CATEGORIES:
         return character
-    return r"\u007f" if character == "\x7f" else json.dumps(character)[1:-1]
+    return json.dumps(character)[1:-1]
 
 
 def clipped(text: str, length_max: int) -> str:

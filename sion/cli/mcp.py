@@ -235,7 +235,7 @@ def _visible(line: str) -> str:
     return "".join(
         character
         if character.isprintable() and not _BLANKS.match(character)
-        else json.dumps(character)[1:-1].replace("\x7f", r"\u007f")
+        else json.dumps(character)[1:-1]
         for character in line.rstrip(" ")
     )
 

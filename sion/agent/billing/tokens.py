@@ -4,6 +4,7 @@ import json
 import unicodedata
 from collections.abc import Sequence
 
+import msgspec
 from blake3 import blake3
 from msgspec import Struct
 
@@ -41,7 +42,11 @@ def input_tokens_max(prompt: Prompt, earlier: Counted | None = None) -> int:
 
 def _digest(prompt: Prompt, messages: Sequence[Message]) -> bytes:
     tools = [(tool.name, tool.description, tool.schema) for tool in prompt.tools]
-    return blake3(repr((prompt.system, tools, list(messages))).encode()).digest()
+    start = prompt.system, tools, list(messages)
+    try:
+        return blake3(msgspec.json.encode(start, enc_hook=dict)).digest()
+    except UnicodeError:  # the provider's module says what is wrong with such a prompt
+        return blake3(ascii(start).encode()).digest()
 
 
 def _message(message: Message) -> int:
