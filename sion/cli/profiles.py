@@ -71,7 +71,10 @@ async def add(
     profiles.save(
         replace(added, settings=replace(settings, instructions=kept)), overwrite=overwrite
     )
-    click.echo(f"kept the profile {name}; `sion agent talk {name}` talks to it")
+    models = printable(", ".join(flags["models"]))
+    click.echo(
+        f"profile {name}: agent {added.agent[:8]} as {signing.name}, {models} at {settings.level}"
+    )
 
 
 @profile.command("list")

@@ -70,7 +70,7 @@ async def test_a_failed_check_signs_nothing_and_cannot_steer_the_terminal(sion, 
         "the check failed:",
         "exit status 1",
         "--- stdout",
-        r"2 3 gave \x1b[2J6",
+        r"2 3 gave \u001b[2J6",
     ]
     assert "nothing was signed" in failed.err
 
