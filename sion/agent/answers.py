@@ -9,6 +9,8 @@ class Approve:
     request: str | None = None
     always: str | None = None
     """A rule for calls to allow from now on. An empty one stands for the narrowest."""
+    at_seconds: float | None = None
+    """When it was given, if that was not just now."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,10 @@ class Decline:
 @dataclass(frozen=True)
 class Say:
     text: str
+    outside: str | None = None
+    """Where any of it came from that a stranger wrote. It taints the session."""
+    heard: int | None = None
+    """Stored with it, so that whoever passes messages on gives each of them once."""
 
 
 Answer = Approve | Decline | Say

@@ -29,7 +29,8 @@ class Calls:
     toolset: Toolset
     emit: Listener
     clock: Callable[[], float]
-    check_brake: Callable[[], None] = lambda: None
+    before_step: Callable[[], Awaitable[None]]
+    """Raises Stopped if the run is not to go on."""
     hold: Callable[[Output], Awaitable[Output]] | None = None
     """Puts an outside result in quarantine."""
     circling: Circling = field(default_factory=Circling)
@@ -38,7 +39,7 @@ class Calls:
         """Whether any succeeded."""
         statuses: set[CallStatus] = set()
         while self.session.unanswered:
-            self.check_brake()
+            await self.before_step()
             statuses |= await self._answer(self._next_together())
         return "ok" in statuses
 
@@ -46,7 +47,7 @@ class Calls:
         self, answers: Sequence[tuple[Call, Outcome]], *messages: Message, **changes: Any
     ) -> list[CallResult]:
         """The results, what they mark the session with, and anything else, in one write."""
-        marks, results = self.session.record.marks, []
+        marks, results = changes.pop("marks", self.session.record.marks), []
         for call, (status, output) in answers:
             text, marks = await self.shown(output, marks, hold=call.tool != quarantine.TOOL)
             results.append(CallResult(call.id, status, text))

@@ -22,7 +22,6 @@ from sion.agent.journal import Journal, RecordingToolset, ReplayingToolset
 from sion.agent.loop import Loop
 from sion.agent.messages import Call, Message, Note, PersonMessage, Reply
 from sion.agent.models import Model, Prompt, TextListener
-from sion.agent.models.fallback import Fallback
 from sion.agent.notes import note
 from sion.agent.quarantine import Quarantine
 from sion.agent.record import Decision, SessionRecord, Status
@@ -39,7 +38,7 @@ from sion.agent.turns import Turns
 from sion.text import checked_text
 
 if TYPE_CHECKING:
-    from sion.agent.runtime import Runtime
+    from sion.agent.runtime import Equip, Runtime
 
 # Scripts' conditions search this too, so it avoids the words that results are told apart by.
 _SYSTEM = (
@@ -98,6 +97,7 @@ class Conversation:
         self.audience = audience
         self.current = self._new_run()
         self._lineage = tuple(lineage)
+        self._untold: list[str] = []
         self._prices = Prices(self.settings.model_prices)
 
     @property
@@ -118,18 +118,22 @@ class Conversation:
         """These, or without any the session's own. Each must fit the budgets in force."""
         models = await self.runtime.open_models(specs) or self.models
         for model in models:
-            await self._metered(model).check()
+            await Metered(model, self.runtime.bill, self._payer(), self._prices).check()
         return models
 
     async def ask(self, prompt: Prompt, models: Sequence[Model] = ()) -> Reply:
         """A model call on the side, within the run's budgets."""
         return await self._asker().ask(models or self.models, prompt)
 
+    def tell(self, text: str) -> None:
+        """A note of the runtime's, which the model gets before its next turn."""
+        self._untold.append(text)
+
     def stop(self) -> None:
         """Ends the run under way, and its subagents', without cutting a tool short."""
         self.current.brake.pulled = True
 
-    async def equip(self, stack: AsyncExitStack) -> None:
+    async def equip(self, stack: AsyncExitStack, for_duty: "Equip | None" = None) -> None:
         """Whatever is wrong with the settings shows here, before anything is stored."""
         settings, session = self.settings, self.session
         self.redact = await asyncio.to_thread(Redactor.load)
@@ -145,6 +149,8 @@ class Conversation:
             self._quarantine = Quarantine(session, lambda prompt: self.ask(prompt, readers))
             equipment.tools.append(self._quarantine.tool())
         await self.runtime.equip(self, equipment, stack)
+        if for_duty:
+            await for_duty(self, equipment, stack)
         self._screening = Screening(self.redact, equipment.screens, self._is_confidential)
         tools = Toolset(map(self._screening.around, equipment.tools))
         self.toolset = guarded(tools, session, self.runtime.clock)
@@ -166,15 +172,14 @@ class Conversation:
                 emit(event)
             return self.record
         hold = self._quarantine.hold if self._quarantine else None
-        calls = Calls(
-            session, self.toolset, emit, self.runtime.clock, self.current.brake.check, hold
-        )
+        calls = Calls(session, self.toolset, emit, self.runtime.clock, self._before_step, hold)
         await self._take(answer, calls)
         turns = Turns(
             *(session, self._view, self._asker(), self.models, self.toolset.listed),
             *(self.notice, self.audience.on_text),
         )
-        await Loop(session, turns, calls, emit, self._equipment.verify and self._verify).run()
+        verify = self._equipment.verify and self._verify
+        await Loop(session, turns, calls, emit, self._pass_on_news, verify).run()
         for step in self._equipment.after_run:
             await step(self.record)
         emit(Ended(self.record))
@@ -185,6 +190,7 @@ class Conversation:
         match answer:
             case Say(text):
                 taken = await self._words(text, calls)
+                taken.changes.update(self._hearing(answer))
             case Approve() | Decline():
                 taken = self._decision(answer)
             case None:
@@ -207,6 +213,23 @@ class Conversation:
         skipped = await calls.passed_over(self.session.unanswered, "a person wrote first")
         return _Taken(skipped, said)
 
+    def _hearing(self, said: Say) -> dict[str, Any]:
+        marks = self.record.marks.after(Output("", said.outside), self.runtime.clock())
+        return {"marks": marks, "heard": self.record.heard if said.heard is None else said.heard}
+
+    async def _before_step(self) -> None:
+        for step in self._equipment.before_step:
+            await step()
+        self.current.brake.check()
+
+    async def _pass_on_news(self) -> None:
+        if notes := [Note(note(text)) for text in self._untold]:
+            self._untold.clear()
+            await self.session.save(*notes)
+        if said := self._equipment.news():
+            message = PersonMessage(self._typed(said.text, "the message"))
+            await self.session.save(message, **self._hearing(said))
+
     def _decision(self, answer: Approve | Decline) -> _Taken:
         waiting, always = request_of(self.session, answer.request), None
         answered: list[tuple[Call, Outcome]] = []
@@ -222,7 +245,7 @@ class Conversation:
             call=waiting.call.text[:_DECIDED_LENGTH_MAX],
             approved=isinstance(answer, Approve),
             by=answer.by,
-            at_seconds=self.runtime.clock(),
+            at_seconds=(isinstance(answer, Approve) and answer.at_seconds) or self.runtime.clock(),
             always=always,
         )
         return _Taken(answered, (), {"decisions": (*self.record.decisions, decision)})
@@ -269,19 +292,15 @@ class Conversation:
         return Run(identifier, Brake(self.runtime.switch), TokenBudget(self.settings.budget_tokens))
 
     def _asker(self) -> Asker:
-        def chain(models: Sequence[Model]) -> Model:
-            metered = list(map(self._metered, models))
-            return Fallback(metered, self.runtime.cooldowns, self.notice, self.runtime.sleep)
-
+        chain = self.runtime.chain_for(self._payer(), self._prices, self.notice)
         return Asker(chain, self.current.brake, self.current.tokens)
 
-    def _metered(self, model: Model) -> Metered:
+    def _payer(self) -> Payer:
         record = self.record
-        payer = Payer(
+        return Payer(
             *(self._lineage, record.wallet, record.id, self.current.id),
             *(record.settings.run_budget, record.profile, record.above),
         )
-        return Metered(model, self.runtime.bill, payer, self._prices)
 
 
 def guarded(toolset: Toolset, session: Session, clock: Callable[[], float]) -> Toolset:

@@ -35,6 +35,7 @@ class Loop:
     turns: Turns
     calls: Calls
     emit: Listener
+    before_reply: Callable[[], Awaitable[None]]
     verify: Verifier | None = None
 
     async def run(self) -> None:
@@ -72,6 +73,8 @@ class Loop:
                 self.emit(Noticed(f"{_CIRCLING}, and the model was warned"))
             if turns >= min(turns_allowed, self.session.record.settings.turns_max):
                 return Status.OUT_OF_TURNS, f"it took {counted(turns, 'turn')}"
+            await self.calls.before_step()
+            await self.before_reply()
             try:
                 await self._store(await self.turns.next_reply())
             except OutOfTokens as refusal:
@@ -89,7 +92,7 @@ class Loop:
     async def _passes_check(self) -> bool:
         if self.verify is None:
             return True
-        self.calls.check_brake()
+        await self.calls.before_step()
         passed, output = await self.verify()
         self.emit(Noticed("the check passed" if passed else f"the check failed: {output.text}"))
         if not passed:

@@ -108,6 +108,13 @@ class Compaction(Struct, frozen=True, omit_defaults=True):
     """The part of the summary that cannot be made again from the transcript."""
 
 
+class Duty(Struct, frozen=True):
+    """What a session serves, whose own tools and limits it must never run without."""
+
+    kind: str
+    name: str
+
+
 class SessionRecord(Struct, frozen=True, kw_only=True):
     """Ids are hex."""
 
@@ -120,6 +127,11 @@ class SessionRecord(Struct, frozen=True, kw_only=True):
     task: str = ""
     started_seconds: float
     profile: str | None = None
+    duty: Duty | None = None
+    heard: int = 0
+    """How many of its duty's messages it has been given."""
+    lineage: tuple[str, ...] = ()
+    """Its agent and those above it, where they were known without the node."""
     above: tuple[str, ...] = ()
     """The session that spawned this one's agent, and then those above it."""
     status: Status = Status.RUNNING

@@ -15,19 +15,21 @@ from sion.agent.answers import Answer, Say
 from sion.agent.asking import KillSwitch
 from sion.agent.batching import Batcher
 from sion.agent.billing.bill import Bill
+from sion.agent.billing.entries import Payer
+from sion.agent.billing.metered import Metered
+from sion.agent.billing.prices import Prices
 from sion.agent.conversation import Audience, Conversation
 from sion.agent.equipment import Equipment
 from sion.agent.events import Listener
 from sion.agent.journal import Journal
 from sion.agent.models import Model, open_model
-from sion.agent.models.fallback import Cooldowns
+from sion.agent.models.fallback import Cooldowns, Fallback
 from sion.agent.models.scripted import is_script
 from sion.agent.record import Marks, SessionRecord
 from sion.agent.sessions import SESSION_ID_BYTES, Session, SessionError, SessionStore
 from sion.agent.settings import Settings
 from sion.agent.transactions import Sender
-from sion.client import Client, Wallet, Wallets
-from sion.ledger.fields import short
+from sion.client import Client, NodeUnreachable, Wallet, Wallets
 
 Equip = Callable[[Conversation, Equipment, AsyncExitStack], Awaitable[None]]
 """Adds to a session's equipment. What must be closed when it is let go goes on the stack."""
@@ -92,7 +94,7 @@ class Runtime:
     ) -> SessionRecord:
         return SessionRecord(
             id=self.random_bytes(SESSION_ID_BYTES).hex(),
-            chain=(await self.client.status()).chain,
+            chain=await self._chain(),
             agent=agent.hex(),
             wallet=wallet.name,
             settings=settings,
@@ -109,14 +111,16 @@ class Runtime:
         *,
         wallet: Wallet | None = None,
         models: Sequence[Model] = (),
+        equip: Equip | None = None,
     ) -> AsyncIterator[Conversation]:
         """A new session, which is stored once its first run has a task.
 
-        `wallet` and `models` stand in for those that the record names.
+        `wallet` and `models` stand in for those that the record names. `equip` adds what its duty
+        needs.
         """
         async with (
             self.store.new(record) as session,
-            self._holding(session, audience, wallet, models) as conversation,
+            self._holding(session, audience, wallet, models, equip) as conversation,
         ):
             yield conversation
 
@@ -128,18 +132,19 @@ class Runtime:
         *,
         models: Sequence[Model] = (),
         revise: Callable[[Settings], Settings] | None = None,
+        equip: Equip | None = None,
     ) -> AsyncIterator[Conversation]:
         """A stored session. What `revise` makes of its settings is kept once they prove usable."""
         async with self.store.take(session_id) as session:
             record = session.record
-            if (chain := (await self.client.status()).chain) != record.chain:
+            if (chain := await self._chain()) != record.chain:
                 raise SessionError(
                     f"session {record.id} belongs to chain {record.chain[:8]}, and the node at "
                     f"{self.client.url} serves chain {chain[:8]}; name its own node with --node"
                 )
             if revise:
                 session.record = replace(record, settings=revise(record.settings))
-            async with self._holding(session, audience, None, models) as conversation:
+            async with self._holding(session, audience, None, models, equip) as conversation:
                 yield conversation
 
     async def open_models(self, specs: Sequence[str]) -> list[Model]:
@@ -157,28 +162,62 @@ class Runtime:
         while self._models:
             await self._models.popitem()[1].close()
 
-    @asynccontextmanager
-    async def _holding(
-        self, session: Session, audience: Audience, wallet: Wallet | None, models: Sequence[Model]
-    ) -> AsyncIterator[Conversation]:
-        record, agent = session.record, bytes.fromhex(session.record.agent)
-        wallet = wallet or await asyncio.to_thread(self.wallets.load, record.wallet)
-        chartered = (await self.client.agent(agent)).agent
+    def chain_for(
+        self, payer: Payer, prices: Prices, notice: Callable[[str], None]
+    ) -> Callable[[Sequence[Model]], Model]:
+        """What makes one model of several, each of them on the bill."""
+
+        def chain(models: Sequence[Model]) -> Model:
+            metered = [Metered(model, self.bill, payer, prices) for model in models]
+            return Fallback(metered, self.cooldowns, notice, self.sleep)
+
+        return chain
+
+    async def _chain(self) -> str:
+        """A client that is pinned to one answers from no other, so it need not be asked."""
+        pinned = self.client.pinned
+        return pinned.hex() if pinned else (await self.client.status()).chain
+
+    async def _lineage(self, record: SessionRecord, wallet: Wallet) -> Sequence[str]:
+        try:
+            chartered = (await self.client.agent(record.agent)).agent
+        except NodeUnreachable:
+            if record.lineage and self.client.pinned:
+                return record.lineage
+            raise
         if chartered.charter.account != wallet.account:
             owner = await asyncio.to_thread(self.wallets.name_of, chartered.charter.account)
             raise SessionError(
-                f"wallet {wallet.name} is not agent {short(agent)}'s; "
+                f"wallet {wallet.name} is not agent {record.agent[:8]}'s; "
                 f"run the agent with its own wallet, {owner}"
             )
+        return [each.id.hex() for each in chartered.lineage()]
+
+    @asynccontextmanager
+    async def _holding(
+        self,
+        session: Session,
+        audience: Audience,
+        wallet: Wallet | None,
+        models: Sequence[Model],
+        equip: Equip | None,
+    ) -> AsyncIterator[Conversation]:
+        record, agent = session.record, bytes.fromhex(session.record.agent)
+        if record.duty and not equip:
+            raise SessionError(
+                f"session {record.id} serves {record.duty.kind} {record.profile}/"
+                f"{record.duty.name}, and goes on only as that; see `sion agent {record.duty.kind}`"
+            )
+        wallet = wallet or await asyncio.to_thread(self.wallets.load, record.wallet)
+        lineage = await self._lineage(record, wallet)
         if not (models := models or await self.open_models(record.settings.models)):
             raise SessionError(f"session {record.id} names no model; give it one with --model")
         journal = Journal(self.store, record.id)
         sender = Sender(self.client, self.wallets, wallet, agent, journal, self.batcher)
-        lineage = [each.id.hex() for each in chartered.lineage()]
         conversation = Conversation(self, session, sender, lineage, models, audience)
         async with AsyncExitStack() as stack:
             stack.enter_context(self.batcher.expecting(wallet))
-            await conversation.equip(stack)
+            await conversation.equip(stack, equip)
             yield conversation
 
 

@@ -61,6 +61,8 @@ async def add(
         agent=found.id.hex(),
         chain=(await on.client.status()).chain,
         node=on.client.url,
+        devnet=on.wallets.devnet,
+        lineage=tuple(each.id.hex() for each in found.lineage()),
         settings=settings,
     )
     audience = Audience(lambda event: click.echo(transcript_line(event), err=True))

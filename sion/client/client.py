@@ -55,6 +55,7 @@ class Client(Lookups, Finding):
         self._connection = Connection(url, chain, patience_seconds)
         self._domains: ChainDomains | None = None
         self.url = self._connection.url
+        self.pinned = self._connection.pinned
         self.light = LightClient(self._connection, sion_home() / "headers" if remember else None)
 
     async def __aenter__(self) -> Self:

@@ -97,6 +97,8 @@ class Setup:
             agent=agent.hex(),
             chain=chain,
             node=self.client.url,
+            devnet=wallets.devnet,
+            lineage=tuple(a.id.hex() for a in (await self.client.agent(agent)).agent.lineage()),
             settings=plan.settings,
         )
         async with open_equipped_runtime(self.client, wallets) as runtime:

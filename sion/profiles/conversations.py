@@ -9,6 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sion.agent import Audience, Conversation, Runtime, SessionRecord
+from sion.agent.record import Duty
+from sion.agent.runtime import Equip
 from sion.agent.sessions import SESSIONS
 from sion.profiles.store import Profile, Profiles, checked_name
 from sion.store.documents import read_document, write_document
@@ -22,22 +24,36 @@ class _Bookmark(Struct):
 
 @asynccontextmanager
 async def begin(
-    runtime: Runtime, profile: Profile, audience: Audience
+    runtime: Runtime,
+    profile: Profile,
+    audience: Audience,
+    *,
+    session: str | None = None,
+    duty: Duty | None = None,
+    equip: Equip | None = None,
 ) -> AsyncIterator[Conversation]:
-    """A new session. Entering proves the profile usable, and stores nothing."""
+    """A new session, by default with a new id. Entering proves the profile usable, and stores
+    nothing."""
     wallet = await asyncio.to_thread(runtime.wallets.load, profile.wallet)
     agent = bytes.fromhex(profile.agent)
     record = await runtime.new_record(wallet, agent, profile.settings, profile.name)
-    async with runtime.begin(record, audience, wallet=wallet) as conversation:
+    record = replace(record, id=session or record.id, duty=duty, lineage=profile.lineage)
+    async with runtime.begin(record, audience, wallet=wallet, equip=equip) as conversation:
         yield conversation
 
 
 @asynccontextmanager
 async def take(
-    runtime: Runtime, profile: Profile, session: str, audience: Audience
+    runtime: Runtime,
+    profile: Profile,
+    session: str,
+    audience: Audience,
+    *,
+    equip: Equip | None = None,
 ) -> AsyncIterator[Conversation]:
     """A stored session, under the settings that the profile has now."""
-    async with runtime.take(session, audience, revise=lambda _: profile.settings) as conversation:
+    taken = runtime.take(session, audience, revise=lambda _: profile.settings, equip=equip)
+    async with taken as conversation:
         marks = conversation.record.marks
         if profile.settings.confidential and marks.confidential is None:
             await conversation.session.save(marks=replace(marks, confidential="--confidential"))

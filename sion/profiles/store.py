@@ -33,6 +33,9 @@ class Profile(Struct, frozen=True, kw_only=True):
     agent: Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
     chain: str
     node: str
+    devnet: bool = False
+    lineage: tuple[str, ...] = ()
+    """The agent and its ancestors. With `devnet`, it lets a run begin while the node is away."""
     settings: Settings
 
 

@@ -48,7 +48,8 @@ _TRANSACTION_SCHEMA = object_schema(
 )
 
 
-def ledger_tools(sender: Sender) -> list[Tool]:
+def ledger_tools(sender: Sender, evidence: bytes | None = None) -> list[Tool]:
+    """`evidence` is a claim for each payment to name."""
     return [
         Tool(
             "ledger_balance",
@@ -70,7 +71,7 @@ def ledger_tools(sender: Sender) -> list[Tool]:
             "still takes its fee.",
             _PAY_SCHEMA,
             Effect.SPEND,
-            partial(_pay, sender),
+            partial(_pay, sender, evidence),
             partial(_reconcile_payment, sender),
         ),
     ]
@@ -106,7 +107,7 @@ async def _transaction(sender: Sender, call: Call) -> str | Output:
     return line
 
 
-async def _pay(sender: Sender, call: Call) -> str:
+async def _pay(sender: Sender, evidence: bytes | None, call: Call) -> str:
     """Only the budget is checked here. The charter is the ledger's to enforce."""
     with failing_as("not sent"):
         amount = parse_usd(call.input["amount"])
@@ -116,7 +117,7 @@ async def _pay(sender: Sender, call: Call) -> str:
             raise SionError(f"the purpose is {size} bytes; shorten it to {room}")
         payee = await find_account(sender.client, sender.wallets, call.input["to"])
         await sender.check_budget(amount)
-        payment = Pay(sender.agent, payee, amount, (purpose + mark).lstrip())
+        payment = Pay(sender.agent, payee, amount, (purpose + mark).lstrip(), evidence)
     return await _paid(sender, await sender.carry_out(call, payment))
 
 

@@ -1,0 +1,46 @@
+"""Runtimes for profiles that run unattended, which go on while their node is away."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+
+from sion.agent import Runtime
+from sion.client import Client, Wallets
+from sion.profiles.equipping import open_equipped_runtime
+from sion.profiles.store import Profile
+
+FindNode = Callable[[Profile], Awaitable[str]]
+
+
+async def _own_node(profile: Profile) -> str:
+    return profile.node
+
+
+class Runtimes:
+    """One for each node and chain, over the stores that a process opens once."""
+
+    def __init__(self, stack: AsyncExitStack, shared: Runtime, find_node: FindNode) -> None:
+        self.shared = shared
+        """For its stores. Its client is no profile's."""
+        self._stack = stack
+        self._find_node = find_node
+        self._made: dict[tuple[str, str], Runtime] = {}
+
+    async def of(self, profile: Profile) -> Runtime:
+        key = url, chain = await self._find_node(profile), profile.chain
+        if key not in self._made:
+            client = Client(url, chain=chain)
+            self._stack.push_async_callback(client.close)
+            wallets = Wallets(devnet=profile.devnet)
+            self._made[key] = replace(self.shared, client=client, wallets=wallets)
+        return self._made[key]
+
+
+@asynccontextmanager
+async def open_runtimes(find_node: FindNode = _own_node) -> AsyncIterator[Runtimes]:
+    async with (
+        Client() as unused,
+        open_equipped_runtime(unused, Wallets()) as shared,
+        AsyncExitStack() as stack,
+    ):
+        yield Runtimes(stack, shared, find_node)

@@ -1,0 +1,1 @@
+"""What starts a run without a person at the keyboard: watches, projects and schedules."""
