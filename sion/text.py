@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+import time
 import unicodedata
 from pathlib import Path
 
@@ -34,6 +35,10 @@ def _escaped(character: str) -> str:
 def clipped(text: str, length_max: int) -> str:
     """The start of a text, on one line."""
     return " ".join(text[:length_max].split()) + "…" * (len(text) > length_max)
+
+
+def utc_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(seconds))
 
 
 def read_text(path: Path, what: str, bytes_max: int = TEXT_BYTES_MAX) -> str:

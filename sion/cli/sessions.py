@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Awaitable, Callable, Sequence
-from datetime import UTC, datetime
 from typing import TypeVar
 
 import click
@@ -15,7 +14,7 @@ from sion.agent.sessions import SessionStore, agents_folder
 from sion.agent.trace import trace as trace_of
 from sion.cli.base import node_options
 from sion.cli.common import json_option, person, print_ascii_json
-from sion.text import printable
+from sion.text import printable, utc_time
 
 TASK_SHOWN_MAX = 60
 
@@ -39,34 +38,42 @@ def sessions(as_json: bool) -> None:
 @json_option
 @node_options
 def waiting(as_json: bool) -> None:
-    """List what waits for a person, oldest first: approvals, questions, calls whose outcome is
-    unknown, and subagents that were cut short and still hold a budget."""
+    """List what waits for a person, oldest first: approvals, questions, work that cannot go on,
+    messages that were not sent, watches that cannot be read, and calls in doubt."""
 
     async def read(store: SessionStore) -> list[tuple[SessionRecord, list[journal.Entry]]]:
         in_doubt = await journal.all_unknown(store)
         return [
             (record, in_doubt.get(record.id, []))
             for record in reversed(await store.sessions())
-            if record.status.waits
+            if (record.status.waits and not (record.duty and record.duty.kind == WORK))
             or (record.parent and record.status.was_cut_short)
             or (record.id in in_doubt and record.status is not Status.RUNNING)
         ]
 
+    from sion.work import projects, schedules
+    from sion.work import waiting as work
+    from sion.work.working import DUTY as WORK
+
+    others = [each for source in (work, projects, schedules) for each in source.needs_person()]
     found = _with_store(read)
     if as_json:
-        print_ascii_json([_waiting_json(*each) for each in found])
+        told = [{"subject": subject, "why": sentence} for subject, sentence in others]
+        print_ascii_json([*(_waiting_json(*each) for each in found), *told])
         return
+    for subject, sentence in others:
+        click.echo(printable(f"{subject}: {sentence}"))
     for record, entries in found:
         click.echo(_heading(record))
         if record.waiting and record.status is Status.NEEDS_APPROVAL:
             click.echo(f"  → {printable(record.waiting.call.text)}")
         if why := record.waiting.why if record.waiting else record.why:
             click.echo(f"  {printable(why)}")
-        if record.status is not Status.DONE:
+        if record.status is not Status.DONE and not (record.duty and record.duty.kind == WORK):
             click.echo(f"  {way_on(record)}")
         if entries:
             click.echo(f"  a call's outcome is unknown: sion agent settle {record.id}")
-    if not found:
+    if not (found or others):
         click.echo("Nothing needs you.")
 
 
@@ -95,7 +102,7 @@ def decisions(session: str, as_json: bool) -> None:
         print_ascii_json(made)
         return
     for each in made:
-        when = datetime.fromtimestamp(each.at_seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        when = utc_time(each.at_seconds)
         verdict = "approved" if each.approved else "declined"
         always = f"  (always {each.always})" if each.always else ""
         click.echo(printable(f"{when}  {each.key[:8]}  {verdict}  {each.by}  {each.call}{always}"))
@@ -166,6 +173,7 @@ def _heading(record: SessionRecord) -> str:
 def _waiting_json(record: SessionRecord, entries: Sequence[journal.Entry]) -> dict[str, object]:
     waits = record.waiting
     return {
+        "subject": f"session {record.id}",
         "session": record.id,
         "wallet": record.wallet,
         "status": record.status,

@@ -40,7 +40,9 @@ async def test_waiting_lists_what_needs_a_person_until_it_is_dealt_with(sion, ru
     assert "← the person answered: Red." in (await sion(f"agent continue {asking} --say Red.")).out
     assert (await sion("agent waiting")).lines == ["Nothing needs you."]
     decided = (await sion(f"agent decisions {paying}")).out
-    assert re.fullmatch(rf"\S+Z  {request}  declined  cli:\S+  ledger_pay \{{.*\}}\n", decided)
+    assert re.fullmatch(
+        rf"\S+ \S+ UTC  {request}  declined  cli:\S+  ledger_pay \{{.*\}}\n", decided
+    )
 
 
 async def test_always_takes_a_rule_or_finds_one(sion, run, scripted, tmp_path):

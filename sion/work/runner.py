@@ -1,0 +1,281 @@
+"""Reading a profile's watches and doing the work: what is started when, and nothing else."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
+
+from sion import channels
+from sion.agent import Runtime
+from sion.agent.asking import Asker, Brake, Stopped, TokenBudget
+from sion.agent.billing.entries import Payer
+from sion.agent.billing.prices import Prices
+from sion.agent.messages import Reply
+from sion.agent.models import Prompt
+from sion.agent.redaction import Redactor
+from sion.agent.tools import Tool
+from sion.channels import Channel, ChannelError, Reading, Setting, service_of
+from sion.client import Wallet
+from sion.profiles.store import Profile
+from sion.store.files import InUse, locked
+from sion.work.assessor import Assessor
+from sion.work.board import Board
+from sion.work.items import End, Item
+from sion.work.mandates import Publisher, why_lapsed
+from sion.work.orders import apply_orders
+from sion.work.outbox import Outbox
+from sion.work.routing import Router
+from sion.work.store import CURSORS, WorkStore
+from sion.work.tasks import Tasks
+from sion.work.working import Worker
+
+if TYPE_CHECKING:
+    from sion.channels.github.channel import GitHub
+
+POLL_SECONDS_DEFAULT = 30
+SLOTS_DEFAULT = 2
+TICK_SECONDS = 1
+WEIGHING_MAX = 4
+BOARD_LOCK = "board.lock"
+
+_RUN, _SEND, _PUBLISH, _ROUTE, _POLL = "run", "send", "publish", "route", "poll"
+
+
+def _open_channel(name: str, setting: Setting) -> AbstractAsyncContextManager[Channel]:
+    return channels.service(name).open_channel(setting)
+
+
+@dataclass(frozen=True)
+class Options:
+    slots: int = SLOTS_DEFAULT
+    poll_seconds: float = POLL_SECONDS_DEFAULT
+    assess_with: Sequence[str] = ()
+    """By default the profile's first model."""
+    open_channel: Callable[[str, Setting], AbstractAsyncContextManager[Channel]] = _open_channel
+
+
+class Runner:
+    def __init__(
+        self,
+        board: Board,
+        runtime: Runtime,
+        profile: Profile,
+        wallet: Wallet,
+        assessor: Assessor,
+        options: Options,
+        stack: AsyncExitStack,
+    ) -> None:
+        self.board = board
+        self.router = Router(board, profile.agent, assessor, runtime.random_bytes)
+        self._runtime = runtime
+        self._options = options
+        self._stack = stack
+        self._channels: dict[str, Channel] = {}
+        self._opening = asyncio.Lock()
+        self._publisher = Publisher(board, runtime.client, wallet)
+        self._outbox = Outbox(board, self.channel)
+        self._worker = Worker(board, runtime, profile, self._publisher, self._tools, self.refresh)
+        self._tasks = Tasks(board.changed.set)
+        self._running: set[int] = set()
+        self._may_work = asyncio.Event()
+        self._checked_version: str | None = None
+
+    async def once(self) -> None:
+        """Reads once, runs what that starts until it waits, and sends what it said."""
+        async with self._tasks as tasks:
+            await self.refresh(review=False)
+            self._poll()
+            while self._route() or tasks:
+                await self._wait()
+            await self.refresh()
+            self._publish()
+            await tasks.finish()
+            # People hear that their request was taken on before anything comes of it.
+            self._may_work.clear()
+            self._start_runs()
+            self._send()
+            await tasks.finish(_SEND)
+            self._may_work.set()
+            while self._advance() or tasks:
+                await self._wait()
+            await self.board.commit()
+
+    async def serve(self) -> None:
+        """Until it is cancelled."""
+        self._may_work.set()
+        async with self._tasks as tasks:
+            tasks.start(_POLL, None, self._keep_polling())
+            tasks.start("tick", None, self._keep_ticking())
+            while True:
+                self._advance()
+                await self._wait()
+
+    async def refresh(self, *, review: bool = True) -> None:
+        """Takes in what the operator has changed, and ends the work that it no longer allows."""
+        board = self.board
+        if board.store.rules_version() != board.rules_version:
+            board.rules = await asyncio.to_thread(board.store.rules)
+            board.rules_version = board.rules.version()
+        apply_orders(board)
+        if review and self._checked_version != board.rules_version:
+            self._checked_version = board.rules_version
+            for item in list(board.open.values()):
+                if why := why_lapsed(item.mandate, board.rules):
+                    board.revoke(item, why)
+        await board.commit()
+
+    async def channel(self, name: str) -> Channel:
+        async with self._opening:
+            if name not in self._channels:
+                cursors = await asyncio.to_thread(self.board.store.scan, CURSORS, bytes)
+                own = {key: value for key, value in cursors.items() if service_of(key) == name}
+                setting = Setting(own, self._runtime.clock, self._runtime.sleep)
+                opening = self._options.open_channel(name, setting)
+                self._channels[name] = await self._stack.enter_async_context(opening)
+        return self._channels[name]
+
+    async def github(self) -> "GitHub":
+        """For what it has beyond a channel."""
+        return cast("GitHub", await self.channel("github"))
+
+    def watches_of(self, name: str) -> list[str]:
+        return [watch for watch in self.board.rules.watches if service_of(watch) == name]
+
+    @property
+    def services(self) -> list[str]:
+        return sorted(set(map(service_of, self.board.rules.watches)))
+
+    async def _keep_polling(self) -> None:
+        while True:
+            await self.refresh()
+            self._poll()
+            await self._runtime.sleep(self._options.poll_seconds)
+
+    async def _keep_ticking(self) -> None:
+        """For orders, and for retries that fall due."""
+        while True:
+            await self._runtime.sleep(TICK_SECONDS)
+            await self.refresh()
+            self.board.changed.set()
+
+    async def _wait(self) -> None:
+        await self.board.changed.wait()
+        self.board.changed.clear()
+        self._tasks.check()
+
+    def _advance(self) -> bool:
+        """Starts all that is due. Whether anything is under way."""
+        self._route()
+        self._publish()
+        self._start_runs()
+        self._send()
+        return bool(self._tasks)
+
+    def _poll(self) -> None:
+        async def poll(name: str) -> None:
+            try:
+                is_new, channel = name not in self._channels, await self.channel(name)
+            except ChannelError as error:
+                await self.router.take(Reading(troubles={name: str(error)}))
+                return
+            if is_new:
+                await self.router.take(Reading(troubles={name: None}))
+            await channel.poll(self.watches_of(name), self.router.take, self._options.poll_seconds)
+
+        for name in self.services:
+            self._tasks.start(_POLL, object(), poll(name))
+
+    def _route(self) -> bool:
+        async def work_off(watch: str) -> None:
+            with suppress(Stopped):
+                await self.router.work_off(watch)
+
+        if self.board.backlog and not self._runtime.switch.is_on:
+            for watch in self.board.backlog:
+                if self._tasks.count(_ROUTE) < WEIGHING_MAX and not self._tasks.has(_ROUTE, watch):
+                    self._tasks.start(_ROUTE, watch, work_off(watch))
+        return bool(self._tasks.count(_ROUTE))
+
+    def _publish(self) -> None:
+        for item in self.board.items.values():
+            if self._publisher.is_due(item) and not self._tasks.has(_PUBLISH, item.number):
+                self._tasks.start(_PUBLISH, item.number, self._publisher.publish(item))
+
+    def _send(self) -> None:
+        for item in self._outbox.due(self._running):
+            if not self._tasks.has(_SEND, item.thread):
+                self._tasks.start(_SEND, item.thread, self._outbox.send_next(item))
+
+    def _start_runs(self) -> None:
+        """People first, then the oldest. One slot more is kept for people."""
+        running, slots = self._running, self._options.slots
+        if len(running) > slots or self._runtime.switch.is_on:
+            return
+        queued = (i for i in self.board.open.values() if i.is_runnable and i.number not in running)
+        for item in sorted(queued, key=lambda item: (not item.keeps_a_person_waiting, item.number)):
+            if len(running) >= slots + item.keeps_a_person_waiting:
+                return
+            running.add(item.number)
+            self._tasks.start(_RUN, item.number, self._run(item))
+
+    async def _run(self, item: Item) -> None:
+        board = self.board
+        try:
+            await self.refresh()
+            if not item.ending:
+                board.tell(f"{item.id} runs")
+                await board.commit()
+                await self._may_work.wait()
+                await self._worker.run(item)
+                if not (item.ending and item.ending.how is End.REVOKED):
+                    board.tell(
+                        f"{item.id}: {item.state}" + (f": {item.failed}" if item.failed else "")
+                    )
+                await board.commit()
+        finally:
+            self._running.remove(item.number)
+
+    async def _tools(self, item: Item) -> Sequence[Tool]:
+        if service_of(item.thread) != "github":
+            return ()
+        from sion.work.github_tools import github_tools
+
+        return github_tools((await self.github()).api, item.mandate.request.watch)
+
+
+@asynccontextmanager
+async def open_runner(
+    runtime: Runtime, profile: Profile, say: Callable[[str], None], options: Options
+) -> AsyncIterator[Runner]:
+    """One at a time for a profile. Time and sleep are the runtime's."""
+    async with AsyncExitStack() as stack:
+        store = stack.enter_context(await asyncio.to_thread(WorkStore, profile.name))
+        try:
+            stack.enter_context(locked(store.folder / "runner.lock", wait=False))
+        except InUse as error:
+            raise InUse(
+                f"another runner works for {profile.name} ({error}); stop it first"
+            ) from None
+        # A command may hold this one for a moment, to apply an order.
+        await asyncio.to_thread(stack.enter_context, locked(store.folder / BOARD_LOCK))
+        board = await asyncio.to_thread(Board, store, runtime.clock, say)
+        wallet = await asyncio.to_thread(runtime.wallets.load, profile.wallet)
+        assessor = await _assessor(runtime, profile, options, say)
+        yield Runner(board, runtime, profile, wallet, assessor, options, stack)
+
+
+async def _assessor(
+    runtime: Runtime, profile: Profile, options: Options, say: Callable[[str], None]
+) -> Assessor:
+    settings = profile.settings
+    models = await runtime.open_models(options.assess_with or settings.models[:1])
+    prices, redact = Prices(settings.model_prices), await asyncio.to_thread(Redactor.load)
+
+    async def ask(prompt: Prompt) -> Reply:
+        agents, run = profile.lineage or (profile.agent,), runtime.random_bytes(8).hex()
+        payer = Payer(agents, profile.wallet, "assessor", run, settings.run_budget, profile.name)
+        chain = runtime.chain_for(payer, prices, lambda line: say(f"the assessor: {redact(line)}"))
+        return await Asker(chain, Brake(runtime.switch), TokenBudget()).ask(models, prompt)
+
+    return Assessor(ask, redact)

@@ -1,0 +1,146 @@
+"""A profile's work on disk: one LMDB environment, which the runner and commands share."""
+
+import asyncio
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Self, TypeVar
+
+import msgspec
+
+from sion.agent.cancelling import to_the_end
+from sion.agent.sessions import agents_folder
+from sion.errors import SionError
+from sion.profiles.store import checked_name
+from sion.store.files import StoreError
+from sion.store.records import Records, Tables
+from sion.work.items import Item
+from sion.work.rules import Rules
+
+STORE_VERSION = 1
+
+META, SEEN, CURSORS, TROUBLES, BACKLOG, ITEMS, ACTIVE, DECISIONS, ORDERS = _TABLES = (
+    *("meta", "seen", "cursors", "troubles", "backlog", "items", "active", "decisions", "orders"),
+)
+_RULES, _RULES_VERSION = "rules", "rules version"
+
+T = TypeVar("T")
+
+
+def work_folder(profile: str) -> Path:
+    return agents_folder() / "work" / checked_name(profile)
+
+
+def numbered(number: int) -> str:
+    """A key that sorts by its number."""
+    return f"{number:012}"
+
+
+class WorkStore:
+    """Changes are staged at once and committed together, so the disk only ever holds the state
+    as it was between two awaits."""
+
+    def __init__(self, profile: str) -> None:
+        """It blocks, as do all that read."""
+        self.profile = checked_name(profile)
+        self.folder = work_folder(profile)
+        self._records = Records(self.folder, STORE_VERSION, _TABLES)
+        self._staged: dict[tuple[str, str], bytes | None] = {}
+        self._committing: dict[tuple[str, str], bytes | None] = {}
+        self._turn = asyncio.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._records.close()
+
+    def put(self, table: str, key: str, value: object) -> None:
+        self._staged[table, key] = msgspec.json.encode(value)
+
+    def delete(self, table: str, key: str) -> None:
+        self._staged[table, key] = None
+
+    async def commit(self) -> None:
+        """Returns once all that is staged so far is durable. Those who wait share one write."""
+        async with self._turn:
+            if self._staged:
+                self._committing, self._staged = self._staged, {}
+                await to_the_end(self._write())
+
+    def get(self, table: str, key: str, kind: type[T]) -> T | None:
+        """With staged changes. It reads mapped memory, so the event loop may call it."""
+        changes = self._staged if (table, key) in self._staged else self._committing
+        if (table, key) in changes:
+            value = changes[table, key]
+        else:
+            value = self._records.get(table, key.encode())
+        return None if value is None else self._decoded(value, kind)
+
+    def scan(self, table: str, kind: type[T]) -> dict[str, T]:
+        """As committed."""
+        found = self._records.read(lambda tables: list(tables.scan(table)))
+        return {key.decode(): self._decoded(value, kind) for key, value in found}
+
+    def next_number(self, counter: str) -> int:
+        self.put(META, counter, number := (self.get(META, counter, int) or 0) + 1)
+        return number
+
+    def rules(self) -> Rules:
+        return self.get(META, _RULES, Rules) or Rules()
+
+    def rules_version(self) -> str:
+        return self.get(META, _RULES_VERSION, str) or Rules().version()
+
+    def change_rules(self, change: Callable[[Rules], Rules]) -> Rules:
+        """In one transaction, whoever else changes them."""
+
+        def write(tables: Tables) -> Rules:
+            stored = tables.get(META, _RULES.encode())
+            before = self._decoded(stored, Rules) if stored else Rules()
+            (after := change(before)).check()
+            # Or watching it again would take on all that was said meanwhile.
+            for gone in before.watches.keys() - after.watches.keys():
+                for table in (CURSORS, TROUBLES):
+                    tables.delete(table, gone.encode())
+            tables.put(META, _RULES.encode(), msgspec.json.encode(after))
+            tables.put(META, _RULES_VERSION.encode(), msgspec.json.encode(after.version()))
+            return after
+
+        return self._records.write(write)
+
+    def item(self, text: str) -> Item:
+        found = re.fullmatch("w?([0-9]{1,12})", text.strip().lower())
+        if item := found and self.get(ITEMS, numbered(int(found[1])), Item):
+            return item
+        raise SionError(
+            f"{self.profile} has no work {text[:40]!r}; "
+            f"`sion agent work list {self.profile} --all` lists it"
+        )
+
+    def active_items(self) -> Iterator[Item]:
+        return map(self.item, self.scan(ACTIVE, bool))
+
+    async def _write(self) -> None:
+        def write(tables: Tables) -> None:
+            for (table, key), value in self._committing.items():
+                if value is None:
+                    tables.delete(table, key.encode())
+                else:
+                    tables.put(table, key.encode(), value)
+
+        try:
+            await asyncio.to_thread(self._records.write, write)
+        except BaseException:
+            self._staged = self._committing | self._staged
+            raise
+        finally:
+            self._committing = {}
+
+    def _decoded(self, value: bytes, kind: type[T]) -> T:
+        try:
+            return msgspec.json.decode(value, type=kind)
+        except msgspec.DecodeError as error:
+            raise StoreError(
+                f"a record in {self.folder} is damaged ({error}); restore a backup"
+            ) from None

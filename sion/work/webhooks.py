@@ -1,0 +1,38 @@
+"""Taking GitHub's webhooks beside the polls."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from sion.agent.vault import credential
+from sion.errors import SionError
+from sion.work.runner import Runner
+
+ADDRESS_DEFAULT = "127.0.0.1:8794"
+SECRET = "GITHUB_WEBHOOK_SECRET"
+
+
+@asynccontextmanager
+async def listening(runner: Runner, host: str, port: int) -> AsyncIterator[str]:
+    """Gives its URL."""
+    if not (secret := await asyncio.to_thread(credential, SECRET)):
+        raise SionError(
+            f"--listen needs the webhooks' secret; set {SECRET}, or store it with "
+            f"`sion agent credential add {SECRET}`"
+        )
+    channel = await runner.github()
+    app = channel.webhook_app(secret, lambda: runner.board.rules.watches, runner.router.take)
+    server = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await server.setup()
+    try:
+        try:
+            await web.TCPSite(server, host, port).start()
+        except OSError as error:
+            raise SionError(
+                f"cannot listen on {host}:{port}: {error.strerror}; give --listen another address"
+            ) from None
+        yield f"http://{host}:{server.addresses[0][1]}"
+    finally:
+        await server.cleanup()

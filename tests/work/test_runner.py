@@ -1,0 +1,92 @@
+import asyncio
+import os
+from contextlib import asynccontextmanager
+
+import pytest
+
+from sion.channels import Reading
+from sion.store.files import InUse, locked
+from sion.work import orders
+from sion.work.rules import Rules
+from sion.work.store import work_folder
+from tests.agent.rigs import call, pay
+from tests.work.rigs import report
+
+
+async def test_people_come_first_and_have_one_slot_more(desk):
+    await desk.hire({"say": "Done."})
+    for thread, addressed in enumerate((False, False, True, True, True), 1):
+        desk.chat.says("dana", "Go.", thread=thread, addressed=addressed)
+    running, started = set(), []
+    for line in await desk.once(slots=1):
+        if line.endswith(" runs"):
+            started.append((line[:2], len(running)))
+            running.add(line[:2])
+        elif line.endswith(": completed"):
+            running.remove(line[:2])
+    assert [name for name, _ in started] == ["w3", "w4", "w5", "w1", "w2"]
+    assert [others for _, others in started][:2] == [0, 1]
+    assert started[2][1] <= 1
+    assert [others for _, others in started][3:] == [0, 0]
+
+
+@asynccontextmanager
+async def serving(desk):
+    """A runner that goes on, and whose model waits in its first call until the block ends."""
+    reached, released = asyncio.Event(), asyncio.Event()
+
+    async def quickly(_):
+        await asyncio.sleep(0.01)
+
+    async def equip(conversation, equipment, stack):
+        async def hold():
+            if conversation.session.turn == 1:
+                reached.set()
+                await released.wait()
+
+        equipment.before_step.append(hold)
+
+    async with desk.runner(sleep=quickly, equip=equip) as runner, asyncio.timeout(30):
+        serve = asyncio.create_task(runner.serve())
+        await reached.wait()
+        yield runner
+        released.set()
+        while runner.board.items and not serve.done():  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        serve.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await serve
+
+
+@pytest.mark.parametrize("how", ["thread", "operator", "rules"])
+async def test_running_work_stops_before_its_next_step(desk, helper, how):
+    await desk.hire(pay())
+    desk.chat.says("dana", "Go.")
+    async with serving(desk) as runner:
+        if how == "thread":
+            await runner.router.take(Reading([desk.chat.says("dana", "please stop")]))
+        elif how == "operator":
+            await orders.place(runner.board.store, orders.Order("stop", "w1", "cli:ann", 0))
+        else:
+            runner.board.store.change_rules(lambda _: Rules())
+    assert desk.states == ["revoked" if how == "rules" else "stopped"]
+    assert (len(desk.chat.sent), await helper.remaining_usd()) == (2, 20)
+    assert desk.items[0].closing_claim
+
+
+async def test_a_message_reaches_a_run_before_its_next_turn(desk):
+    steered = report("ready", "On staging.", when="dana wrote:\n> use staging")
+    await desk.hire(call("ledger_balance"), steered)
+    desk.chat.says("dana", "Go.")
+    async with serving(desk) as runner:
+        await runner.router.take(Reading([desk.chat.says("dana", "use staging")]))
+    assert (desk.states, desk.chat.sent[1:]) == (["completed"], ["On staging."])
+
+
+async def test_a_second_runner_is_refused(desk):
+    await desk.hire()
+    with (
+        locked(work_folder("helper") / "runner.lock"),
+        pytest.raises(InUse, match=f"another runner works for helper.*process {os.getpid()}"),
+    ):
+        await desk.once()
