@@ -1,0 +1,53 @@
+"""Whether Markdown speaks to someone, and does not just show or quote their name."""
+
+import re
+from collections.abc import Iterator
+
+_LIST_MARKS = re.compile(r"[ \t]*(?:(?:[-+*]|\d{1,9}[.)])[ \t]+)*")
+_FENCE = re.compile(r"`{3,}+(?!.*`)|~{3,}")
+_TICKS = re.compile(r"(`+)")
+_HIDDEN = re.compile(
+    r"<!--.*?(?:-->|\Z)|<(pre|code|blockquote)\b.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE
+)
+
+
+def mentions(text: str, login: str) -> bool:
+    name = login.removesuffix("[bot]")
+    if f"@{name}" not in text.lower():
+        return False
+    prose = _HIDDEN.sub(" ", "\n".join(map(_without_code, _paragraphs(text))))
+    suffix = r"|\[bot\]" if name == login else ""
+    pattern = rf"(?<![\w/@])@{re.escape(name)}(?![\w-]|/\w{suffix})"
+    return re.search(pattern, prose, re.IGNORECASE) is not None
+
+
+def _paragraphs(text: str) -> Iterator[str]:
+    """Outside blocks of code and quotes. A quote lasts until an empty line."""
+    lines: list[str] = []
+    fence, is_quoted = "", False
+    for line in re.split(r"\r\n?|\n", text):
+        content = _LIST_MARKS.sub("", line, count=1)
+        if fence:
+            if line.strip().startswith(fence) and not line.strip().strip(fence[0]):
+                fence = ""
+        elif (opened := _FENCE.match(content)) or not content or content.startswith(">"):
+            yield "\n".join(lines)
+            lines, fence, is_quoted = [], opened[0] if opened else "", content.startswith(">")
+        elif not is_quoted and (lines or not line.startswith(("    ", "\t"))):
+            lines.append(line)
+    yield "\n".join(lines)
+
+
+def _without_code(paragraph: str) -> str:
+    """A run of backticks opens code only if one of the same length follows."""
+    parts = _TICKS.split(paragraph)
+    last = {part: index for index, part in enumerate(parts) if index % 2}
+    kept, opened = [], ""
+    for index, part in enumerate(parts):
+        if opened:
+            opened = "" if part == opened else opened
+        elif last.get(part, 0) > index:
+            opened = part
+        else:
+            kept.append(part)
+    return " ".join(kept)
