@@ -21,18 +21,13 @@ __all__ = ["github_server", "user"]
 @asynccontextmanager
 async def github_server(clock=time, login="sion-helper", limits=True, graphql=True):
     hub = Hub(clock, login, limits, graphql)
-    runners = [
-        web.ServerRunner(web.Server(handler, access_log=None), shutdown_timeout=0.1)
-        for handler in (hub.serve, hub.serve_log)
-    ]
+    runner = web.ServerRunner(web.Server(hub.serve, access_log=None), shutdown_timeout=0.1)
+    await runner.setup()
     try:
-        for runner in runners:
-            await runner.setup()
-            await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
-        hub.url, hub.logs_url = (f"http://127.0.0.1:{r.addresses[0][1]}" for r in runners)
+        await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
+        hub.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
         yield hub
     finally:
         for repo in hub.repos.values():
             repo.restore()
-        for runner in runners:
-            await runner.cleanup()
+        await runner.cleanup()

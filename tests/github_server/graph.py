@@ -53,6 +53,7 @@ def answer(hub, given):
     limit = allowance.state(now) | {"resetAt": objects.stamp(allowance.reset)}
     root = {
         "rateLimit": limit | {"cost": plan.cost, "nodeCount": plan.nodes},
+        "node": partial(_node, hub),
         "viewer": {"login": hub.login},
     }
     data, errors = {}, []
@@ -101,9 +102,10 @@ def _plan(text, variables):
     def fields(kind, selections):
         for node in selections.selections:
             if isinstance(node, graphql.FragmentSpreadNode):
-                yield from fields(kind, fragments[node.name.value].selection_set)
-            elif isinstance(node, graphql.InlineFragmentNode):
-                yield from fields(kind, node.selection_set)
+                node = fragments[node.name.value]
+            if not isinstance(node, graphql.FieldNode):
+                inner = node.type_condition and SCHEMA.type_map[node.type_condition.name.value]
+                yield from fields(inner or kind, node.selection_set)
             elif field := kind.fields.get(node.name.value):
                 arguments = get_argument_values(field, node, values)
                 yield node, graphql.get_named_type(field.type), arguments
@@ -127,7 +129,7 @@ def _plan(text, variables):
             variable_definitions=declared,
             selection_set=graphql.SelectionSetNode(selections=(node,)),
         )
-        name = "{owner}/{name}".format(**arguments).lower() if arguments else None
+        name = "{owner}/{name}".format(**arguments).lower() if "owner" in arguments else None
         document = graphql.DocumentNode(definitions=(alone, *fragments.values()))
         parts.append(Part((node.alias or node.name).value, name, document))
     return Plan(parts, max(1, (sum(requests for requests, _ in counts) + 50) // 100), nodes)
@@ -179,13 +181,31 @@ def _dated(thing):
     }
 
 
+def _node(hub, info, id):
+    """Only comments are found."""
+    number = id.rpartition("_")[2]
+    for repo in hub.repos.values() if number.isdecimal() else ():
+        if comment := repo.comments.get(int(number)) or repo.review_comments.get(int(number)):
+            return _comment(repo, comment)
+    raise graphql.GraphQLError("No node has this id")
+
+
+def _comment(repo, comment):
+    editor = repo.editors.get(comment["id"])
+    return _dated(comment) | {
+        "__typename": "IssueComment" if "issue_url" in comment else "PullRequestReviewComment",
+        "body": comment["body"],
+        "editor": editor and {"__typename": "User", "login": editor["login"]},
+    }
+
+
 def _thread(repo, issue):
     number = issue["number"]
     thread = _dated(issue) | {
         "number": number,
         "state": issue["state"].upper(),
         "comments": lambda info, **page: _connection(
-            rest.on(number, repo.comments.values()), _dated, **page
+            rest.on(number, repo.comments.values()), partial(_comment, repo), **page
         ),
     }
     if pull := repo.pulls.get(number):

@@ -16,6 +16,7 @@ from tests.github_server.repository import Repository, number_of
 
 TOKEN = "stand-in-token-5d1c"
 VERSIONS = ("2022-11-28", "2026-03-10")
+LOGS = "/signed-logs/"
 LOG_LINK_SECONDS = 60
 IN_REPOSITORY = re.compile(r"/(?:repos/([^/]+/[^/]+)|repositories/(\d+))(.*)")
 
@@ -26,6 +27,8 @@ class Request(NamedTuple):
     query: str
     status: int
     at: float
+    etag: str | None
+    body: bytes
 
 
 class Hub:
@@ -33,7 +36,7 @@ class Hub:
         self.clock = clock
         self.login = login
         self.serves_graphql = graphql
-        self.url = self.logs_url = None
+        self.url = None
         self.posted = []
         """The comments that came through the API, as (repository, number, body)."""
         self.requests = []
@@ -70,18 +73,21 @@ class Hub:
 
     def sign_log(self, log):
         self._logs.append((log, self.clock() + LOG_LINK_SECONDS))
-        return f"{self.logs_url}/{len(self._logs) - 1}?signature=stand-in"
+        return f"{self.url}{LOGS}{len(self._logs) - 1}?signature=stand-in"
 
-    async def serve_log(self, request):
+    def _log(self, request):
         if "Authorization" in request.headers:
             self.violations.append("the token sent to a log's address")
-        log, expires = self._logs[int(request.path[1:])]
+        log, expires = self._logs[int(request.path.removeprefix(LOGS))]
         if self.clock() > expires:
             return web.Response(status=403)
         return web.Response(body=log, content_type="text/plain")
 
     async def serve(self, request):
+        if request.path.startswith(LOGS):
+            return self._log(request)
         is_graphql = request.path in ("/graphql", "/api/graphql") and self.serves_graphql
+        body = await request.read() if request.body_exists else b""
         self.limits.under_way += 1
         try:
             self._admit(request)
@@ -95,9 +101,9 @@ class Hub:
         for name, value in allowance.headers(now).items():
             response.headers.setdefault(name, value)
         response.headers["Date"] = formatdate(int(now), usegmt=True)
-        self.requests.append(
-            Request(request.method, request.path, request.query_string, response.status, now)
-        )
+        asked = (request.method, request.path, request.query_string)
+        etag = request.headers.get("If-None-Match")
+        self.requests.append(Request(*asked, response.status, now, etag, body))
         return response
 
     def _admit(self, request):

@@ -22,6 +22,7 @@ class Repository:
         self.files = {}
         self.comments = {}
         self.review_comments = {}
+        self.editors = {}
         self.reviews = []
         self.events = []
         self.checks = {}
@@ -105,10 +106,11 @@ class Repository:
         comment["issue_url"] = issue["url"]
         return comment
 
-    def edit_comment(self, comment_id, body):
-        """Of either kind."""
+    def edit_comment(self, comment_id, body, editor=None):
+        """Of either kind, and by default by its author."""
         comment = self.comments.get(comment_id) or self.review_comments[comment_id]
         comment.update(body=body, updated_at=self._now())
+        self.editors[comment_id] = account(editor or comment["user"])
         self.edit_issue(number_of(comment))
         return comment
 

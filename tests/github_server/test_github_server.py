@@ -240,3 +240,12 @@ async def test_graphql_counts_connections_and_nodes(repo, ask):
     ]:
         refused = (await ask("/graphql", query)).data
         assert ("data" in refused, refused["errors"][0].get("type")) == (False, kind)
+
+
+async def test_graphql_names_a_comments_editor(repo, ask):
+    comment = repo.edit_comment(repo.comment(1, "dana", "Hello")["id"], "Edited", "erin")
+    fields = "... on Comment { body editor { login } }"
+    answer = await ask(
+        "/graphql", {"query": f'{{ node(id: "{comment["node_id"]}") {{{fields}}} }}'}
+    )
+    assert answer.data == {"data": {"node": {"body": "Edited", "editor": {"login": "erin"}}}}
