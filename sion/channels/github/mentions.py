@@ -15,10 +15,14 @@ def mentions(text: str, login: str) -> bool:
     name = login.removesuffix("[bot]")
     if f"@{name}" not in text.lower():
         return False
-    prose = _HIDDEN.sub(" ", "\n".join(map(_without_code, _paragraphs(text))))
     suffix = r"|\[bot\]" if name == login else ""
     pattern = rf"(?<![\w/@])@{re.escape(name)}(?![\w-]|/\w{suffix})"
-    return re.search(pattern, prose, re.IGNORECASE) is not None
+    return re.search(pattern, prose(text), re.IGNORECASE) is not None
+
+
+def prose(text: str) -> str:
+    """Without its code, quotes and hidden comments."""
+    return _HIDDEN.sub(" ", "\n".join(map(_without_code, _paragraphs(text))))
 
 
 def _paragraphs(text: str) -> Iterator[str]:
