@@ -21,6 +21,7 @@ TARGETS = {
     "bm25_query": (1, 2),
     "bm25_index": (0.7, 1.2),
     "trust_http": (0.15, 0.5),
+    "watches": (0.3, 0.6),
     "cli_start": (0.5, 0.7),
 }
 
