@@ -102,7 +102,6 @@ class Reader:
             if items and items[-1].updated_at.timestamp() < floor:
                 break
         read = int(min(began, self._api.pace.now()))
-        # Many items may share the newest second, and then a new one need not be on the first page.
         is_long = len(items) > _LISTED_BEFORE_MOVING_ON and name in _QUERIES
         self.cursor.marks[name] = Mark(floor, read) if is_long else Mark(mark.since, read, etag)
         return [item for item in reversed(items) if item.updated_at.timestamp() >= floor]
@@ -119,10 +118,11 @@ class Reader:
             for number, sha in heads.items():
                 await self._read_head(number, sha)
             self.cursor.checks_trouble = None
-        except Limited:
-            self.cursor.failing = ()
         except GitHubError as error:
-            self.cursor.checks_trouble = f"its checks cannot be read: {error}"
+            if error.status not in (403, 404):
+                self.cursor.failing = ()  # The next poll tries again.
+            if not isinstance(error, Limited):
+                self.cursor.checks_trouble = f"its checks cannot be read: {error}"
 
     async def _read_heads(self) -> None:
         cursor = self.cursor
