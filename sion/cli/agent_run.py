@@ -32,8 +32,8 @@ async def run(on: Connected, /, wallet: str, agent: str, task: str, **flags: Any
     async with open_equipped_runtime(on.client, on.wallets) as runtime:
         await keep_budgets(runtime.bill, found.id, own, flags)
         record = await runtime.new_record(signing, found.id, settings)
-        async with runtime.begin(record, _audience(), wallet=signing) as conversation:
-            await _run_once(conversation, Say(task))
+        async with runtime.begin(record, terminal_audience(), wallet=signing) as conversation:
+            await run_once(conversation, Say(task))
 
 
 @click.command("continue")
@@ -84,12 +84,21 @@ async def continue_(
     async with open_equipped_runtime(on.client, on.wallets) as runtime:
         record = await runtime.store.find(session)
         await keep_budgets(runtime.bill, bytes.fromhex(record.agent), record.wallet, flags)
-        taken = runtime.take(record.id, _audience(), revise=lambda kept: replace(kept, **changes))
-        async with taken as conversation:
-            await _run_once(conversation, answer)
+        equip = None
+        if record.duty and record.duty.kind == "project":
+            from sion.work.projects.sessions import equip_again
+
+            equip = equip_again
+        async with runtime.take(
+            record.id,
+            terminal_audience(),
+            revise=lambda kept: replace(kept, **changes),
+            equip=equip,
+        ) as conversation:
+            await run_once(conversation, answer)
 
 
-def _audience() -> Audience:
+def terminal_audience() -> Audience:
     def print_event(event: Event) -> None:
         click.echo(transcript_line(event))
 
@@ -108,7 +117,7 @@ def _audience() -> Audience:
     return Audience(print_event, ask=ask if sys.stdin.isatty() and sys.stdout.isatty() else None)
 
 
-async def _run_once(conversation: Conversation, answer: Answer | None) -> None:
+async def run_once(conversation: Conversation, answer: Answer | None) -> None:
     try:
         record = await conversation.run(answer)
     except asyncio.CancelledError:
