@@ -60,7 +60,9 @@ class Mandate(Struct, frozen=True, omit_defaults=True):
 
     @property
     def digest(self) -> bytes:
-        return _MANDATE.digest(msgspec.json.encode(self, order="sorted"))
+        # As it reads back from the store, where a time given as an int has become a float.
+        stored = msgspec.json.decode(msgspec.json.encode(self), type=Mandate)
+        return _MANDATE.digest(msgspec.json.encode(stored, order="sorted"))
 
 
 class Input(Struct, frozen=True, omit_defaults=True):
