@@ -13,6 +13,15 @@ from sion.cli import main
 
 SION = [sys.executable, "-m", "sion"]
 
+_BLANKS = {
+    "<8>": "[0-9a-f]{8}",
+    "<16>": "[0-9a-f]{16}",
+    "<64>": "([0-9a-f]{64})",
+    "<n>": "[0-9.]+",
+    "<time>": "[0-9-]{10} [0-9:]{8} UTC",
+    "…": ".*",
+}
+
 
 @dataclass
 class Printed:
@@ -39,6 +48,18 @@ def invoke(command, *more, code=0):
     printed = Printed(*(stream.buffer.getvalue().decode() for stream in streams))
     assert exit_code == code, printed
     return printed
+
+
+def ids_in(printed, *shapes):
+    """Holds the lines to these shapes, one for one, and returns the whole ids in them."""
+    assert len(printed.lines) == len(shapes), printed.out
+    found = []
+    for line, shape in zip(printed.lines, shapes, strict=True):
+        pattern = re.sub("|".join(_BLANKS), lambda blank: _BLANKS[blank[0]], re.escape(shape))
+        match = re.fullmatch(pattern, line)
+        assert match, f"{line}\n{shape}"
+        found += match.groups()
+    return found
 
 
 @dataclass

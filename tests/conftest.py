@@ -11,6 +11,7 @@ from sion.client import Client
 from sion.node.devnet import Settings, serve_devnet
 from tests.agent.rigs import Helper, register_helper
 from tests.commands import invoke
+from tests.github_server import github_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -92,3 +93,14 @@ def scripted(tmp_path):
         return f"script:{path}"
 
     return write
+
+
+@pytest.fixture
+async def hub(monkeypatch):
+    """The stand-in for GitHub, which the environment names. No limit may be broken."""
+    async with github_server() as served:
+        monkeypatch.delenv("SION_GITHUB_LOGIN", raising=False)
+        for name, value in served.environment.items():
+            monkeypatch.setenv(name, value)
+        yield served
+        assert served.violations == []

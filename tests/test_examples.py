@@ -1,21 +1,14 @@
 """The scripts in examples/delegation, through the command line and against a real node."""
 
-import re
 from pathlib import Path
 
 import pytest
 
 from tests.agent.workspaces import needs_bubblewrap
+from tests.commands import ids_in
 
 EXAMPLES = Path(__file__).parents[1] / "examples" / "delegation"
 
-_BLANKS = {
-    "<8>": "[0-9a-f]{8}",
-    "<16>": "[0-9a-f]{16}",
-    "<64>": "([0-9a-f]{64})",
-    "<n>": "[0-9.]+",
-    "…": ".*",
-}
 OPENING, CLOSING = "session <16> for agent <8>", "session <16>: done"
 NO_JUDGE = "it names no adjudicator, so its results cannot be challenged."
 SETTLED = (
@@ -29,18 +22,6 @@ def posted(amount):
         f"  ← Pulse <n>: Done: task <8> posted with {amount} USD in escrow, for contractor, until "
         "Pulse <n>; fee <n> USD. Task <64>; "
     )
-
-
-def ids_in(printed, *shapes):
-    """Holds the lines to these shapes, one for one, and returns the whole ids in them."""
-    assert len(printed.lines) == len(shapes), printed.out
-    found = []
-    for line, shape in zip(printed.lines, shapes, strict=True):
-        pattern = re.sub("|".join(_BLANKS), lambda blank: _BLANKS[blank[0]], re.escape(shape))
-        match = re.fullmatch(pattern, line)
-        assert match, f"{line}\n{shape}"
-        found += match.groups()
-    return found
 
 
 @pytest.fixture

@@ -9,18 +9,8 @@ from sion.agent.tools import CallFailed
 from sion.channels import Setting
 from sion.channels.github import open_channel
 from sion.work.github_tools import ANSWER_LENGTH_MAX, LOG_BYTES_MAX, github_tools
-from tests.github_server import github_server
 
 WATCH = "github:acme/app"
-
-
-@pytest.fixture
-async def hub(monkeypatch):
-    async with github_server() as hub:
-        for name, value in hub.environment.items():
-            monkeypatch.setenv(name, value)
-        yield hub
-    assert hub.violations == []
 
 
 @pytest.fixture
