@@ -279,7 +279,8 @@ def _described(found: Project, now: float) -> Iterator[str]:
     if found.report_error:
         yield f"The last report was not sent: {found.report_error}"
     for hold in found.holds:
-        yield f"To settle {hold.entry.what}: sion agent settle {hold.session} {hold.call_key[:8]}"
+        settle = f"sion agent settle {hold.session} {hold.call_key[:8]}"
+        yield f"To settle {hold.entry.what}: `{settle}` with --done WHAT or --not-done"
 
 
 def _as_json(found: Project) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from sion.text import clipped
 from sion.work.delivery import Courier, DeliveryFailed
 from sion.work.projects import sessions
 from sion.work.projects.accounts import Account, open_store
+from sion.work.projects.payments import look_up_doubts
 from sion.work.projects.project import LINE_LENGTH_MAX, Entry, Report
 from sion.work.projects.reports import Reporter
 from sion.work.projects.store import Book, ProjectStore, has_projects
@@ -52,6 +53,7 @@ class CheckIns:
                 self._say(f"{key}: {line}")
 
         account = Account(key, await self._opened(), self._runtimes.shared.store, self._clock)
+        await look_up_doubts(account, self._runtimes)
         session = await self._work(account) if await account.change(self._claim_work) else None
         try:
             await Reporter(account, self._courier, show).report(session, only_if_due=True)
@@ -83,6 +85,6 @@ class CheckIns:
                 return (await held.run(task)).id
         except SionError as error:
             what = clipped(f"could not work: {error}", LINE_LENGTH_MAX)
-            entry = Entry(self._clock(), "session", what, "scheduler")
+            entry = Entry(self._clock(), "state", what, "scheduler")
             await account.change(lambda book: book.add(entry))
             return None

@@ -1,17 +1,22 @@
 """Holding a session's payments to its project."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from sion.agent import Conversation
+from sion.agent.journal import Journal
 from sion.agent.messages import Call
-from sion.agent.tools import CallInDoubt, Output, Tool, failing_as
+from sion.agent.tools import CallInDoubt, Output, Tool, as_output, failing_as
 from sion.agent.tools.ledger import ledger_tools
 from sion.agent.transactions import Sender
 from sion.client import Client, Result, Signed, parse_usd
 from sion.client.sentences.phrases import usd
 from sion.errors import SionError
+from sion.profiles.runtimes import Runtimes
+from sion.profiles.store import Profiles
 from sion.work.projects.accounts import Account
 from sion.work.projects.project import Hold
 from sion.work.projects.store import Book
@@ -46,10 +51,7 @@ class Payments:
             except SionError as error:
                 raise CallInDoubt(f"it has not run, and is not sent again: {error}") from None
 
-        gated = cast("Client", _GatedClient(sender.client, before_resending))
-        reconcile = _pay_tool(replace(sender, client=gated)).reconcile
-        assert reconcile
-        return await reconcile(evidence)
+        return await _find_out(sender, evidence, before_resending)
 
     async def _hold(self, call: Call) -> None:
         conversation, amount = self.conversation, parse_usd(call.input["amount"])
@@ -72,6 +74,43 @@ class Payments:
             project.holds.append(hold)
 
         await self.account.change(count)
+
+
+async def look_up_doubts(account: Account, runtimes: Runtimes) -> None:
+    """Asks the ledger about the payments that ended sessions left in doubt. It sends nothing."""
+    project = await account.project()
+    for hold in project.holds:
+        # Its session is running, or the ledger cannot tell yet: it stays counted.
+        with suppress(SionError, CallInDoubt):
+            profile = await asyncio.to_thread(Profiles().load, project.profile)
+            async with account.sessions.take(hold.session) as session:
+                if (record := session.record).chain != profile.chain:
+                    continue
+                runtime, journal = await runtimes.of(profile), Journal(session.store, record.id)
+                wallet = await asyncio.to_thread(runtime.wallets.load, record.wallet)
+                way = runtime.client, runtime.wallets, wallet, bytes.fromhex(record.agent)
+                await _look_up(Sender(*way, journal, runtime.batcher), hold.call_key)
+
+
+async def _look_up(sender: Sender, call_key: str) -> None:
+    async def never() -> None:
+        raise CallInDoubt("it has not run, and still can")
+
+    for entry in await sender.journal.unknown():
+        if entry.key == call_key and entry.evidence is not None:
+            if (found := await _find_out(sender, entry.evidence, never)) is None:
+                await sender.journal.clear(entry.call)
+            else:
+                await sender.journal.finish(entry.call, as_output(found))
+
+
+async def _find_out(
+    sender: Sender, evidence: bytes, before_resending: Callable[[], Awaitable[None]]
+) -> str | Output | None:
+    gated = cast("Client", _GatedClient(sender.client, before_resending))
+    reconcile = _pay_tool(replace(sender, client=gated)).reconcile
+    assert reconcile
+    return await reconcile(evidence)
 
 
 def _pay_tool(sender: Sender) -> Tool:

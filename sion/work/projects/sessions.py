@@ -22,7 +22,7 @@ from sion.profiles.store import Profiles
 from sion.text import clipped
 from sion.work.projects import wording
 from sion.work.projects.accounts import Account, open_store
-from sion.work.projects.payments import Payments
+from sion.work.projects.payments import Payments, look_up_doubts
 from sion.work.projects.project import DUTY, LINE_LENGTH_MAX, Entry, Kind, checked_line, key_of
 from sion.work.projects.store import Book
 
@@ -38,6 +38,7 @@ async def begin(
     account: Account, runtimes: Runtimes, audience: Audience, steer: str | None = None
 ) -> AsyncIterator[tuple[Conversation, Say]]:
     """A new session, and the task to run it with."""
+    await look_up_doubts(account, runtimes)
     project, lately = await account.read(lambda book: (book.project, book.latest()))
     if why := project.why_closed(now := account.clock()):
         raise SionError(f"{why}, so it takes no work")
