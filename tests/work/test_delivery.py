@@ -9,6 +9,7 @@ from aiohttp.test_utils import TestServer
 from sion.errors import SionError
 from sion.work.delivery import Courier, Delivery, parse_target
 from tests.github_server import github_server
+from tests.telegram_server import telegram_server
 
 RESULT = Delivery(1_800_000_000.5, "daily", "clerk", "Paid.\nÜber 2 USD.", "5e55")
 FIELDS = {
@@ -98,3 +99,19 @@ async def test_a_thread_gets_the_text_once_though_an_answer_is_lost(monkeypatch)
                 await courier.deliver("github:acme/app#1", RESULT)
             await courier.deliver("github:acme/app#1", RESULT, again=True)
     assert [each["body"] for each in repo.comments.values()] == [RESULT.said]
+
+
+async def test_a_chat_gets_the_text_and_a_repeat_when_an_answer_is_lost(monkeypatch):
+    times = [RESULT.at_seconds]
+    async with (
+        telegram_server(lambda: times[-1], monkeypatch) as telegram,
+        Courier(clock=lambda: times[-1]) as courier,
+    ):
+        telegram.faults = [b""]
+        with pytest.raises(SionError, match=r"cannot deliver to telegram:-100: .* broke off"):
+            await courier.deliver(parse_target("Telegram: -100"), RESULT)
+        times.append(RESULT.at_seconds + 60)
+        await courier.deliver("telegram:-100", RESULT, again=True)
+        with pytest.raises(SionError, match="chat not found"):
+            await courier.deliver("telegram:-5", RESULT)
+    assert telegram.texts == [RESULT.said] * 2

@@ -1,8 +1,9 @@
 """Telegram's chats as watches, through its Bot API."""
 
 import re
+from contextlib import AbstractAsyncContextManager
 
-from sion.channels import ChannelError
+from sion.channels import Channel, ChannelError, Setting
 
 NAME = "telegram"
 WORDS_MAX = 100
@@ -18,3 +19,18 @@ def parse_watch(text: str) -> str:
             "group, or a person's own id for their direct chat"
         )
     return f"{NAME}:{int(chat)}"
+
+
+def chat_of(address: str) -> int:
+    """Of a watch, `telegram:CHAT`, or of a topic's thread, `telegram:CHAT/TOPIC`."""
+    return int(address.removeprefix(f"{NAME}:").partition("/")[0])
+
+
+def topic_of(address: str) -> int | None:
+    return int(address.partition("/")[2] or 0) or None
+
+
+def open_channel(setting: Setting) -> AbstractAsyncContextManager[Channel]:
+    from sion.channels.telegram.channel import open_telegram
+
+    return open_telegram(setting)
