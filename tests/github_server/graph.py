@@ -25,6 +25,7 @@ class Part(NamedTuple):
 
     alias: str
     repository: str | None
+    follows_renames: bool
     document: graphql.DocumentNode
 
 
@@ -67,6 +68,8 @@ def _answer_part(hub, part, root, variables):
     if part.repository is None:
         return _run(part, root, variables)
     repo = hub.repos.get(part.repository)
+    if repo and repo.name.lower() != part.repository and not part.follows_renames:
+        repo = None
     if refusal := (repo.refusal if repo else 404):
         message = f"No access to a repository named {part.repository}"
         return None, [{"type": REFUSALS[refusal], "path": [part.alias], "message": message}]
@@ -131,7 +134,8 @@ def _plan(text, variables):
         )
         name = "{owner}/{name}".format(**arguments).lower() if "owner" in arguments else None
         document = graphql.DocumentNode(definitions=(alone, *fragments.values()))
-        parts.append(Part((node.alias or node.name).value, name, document))
+        alias = (node.alias or node.name).value
+        parts.append(Part(alias, name, arguments.get("followRenames"), document))
     return Plan(parts, max(1, (sum(requests for requests, _ in counts) + 50) // 100), nodes)
 
 
@@ -195,6 +199,7 @@ def _comment(repo, comment):
     return _dated(comment) | {
         "__typename": "IssueComment" if "issue_url" in comment else "PullRequestReviewComment",
         "body": comment["body"],
+        "lastEditedAt": editor and comment["updated_at"],
         "editor": editor and {"__typename": "User", "login": editor["login"]},
     }
 
@@ -223,6 +228,8 @@ def _commit(repo, sha):
 
 
 def _rollup(repo, sha):
+    if repo.hides_checks:
+        return graphql.GraphQLError("Resource not accessible by personal access token")
     checks = repo.checks_on(sha)
     if not checks:
         return None

@@ -1,5 +1,6 @@
 """What all requests share: the token, limits, pages, ETags, faults and the record of them."""
 
+import asyncio
 import hashlib
 import itertools
 import math
@@ -36,6 +37,8 @@ class Hub:
         self.clock = clock
         self.login = login
         self.serves_graphql = graphql
+        self.query_seconds = 0
+        """Of real time."""
         self.url = None
         self.posted = []
         """The comments that came through the API, as (repository, number, body)."""
@@ -49,6 +52,7 @@ class Hub:
         self.repos = {}
         self._by_id = {}
         self._failures = []
+        self._deeds = []
         self._answers_to_lose = 0
         self._logs = []
 
@@ -66,6 +70,10 @@ class Hub:
     def fail_next(self, status=500, *, matching="", times=1, headers=None, message="Server Error"):
         """Refuses the next request with `matching` in its `METHOD /path?query`, to no effect."""
         self._failures += [(matching, (status, message, headers))] * times
+
+    def before_next(self, matching, deed):
+        """Calls `deed` just before it answers the next such request."""
+        self._deeds.append((matching, deed))
 
     def lose_next_answer(self):
         """The next comment is posted, and then its connection is cut."""
@@ -113,14 +121,15 @@ class Hub:
             raise Refusal(400, "No such version of the API")
         writes = request.method != "GET" and not request.path.endswith("/graphql")
         self.limits.admit(self.clock(), writes=writes)
-        for index, (matching, refusal) in enumerate(self._failures):
-            if matching in f"{request.method} {request.path_qs}":
-                del self._failures[index]
-                raise Refusal(*refusal)
+        if deed := _take_first(self._deeds, request):
+            deed()
+        if refusal := _take_first(self._failures, request):
+            raise Refusal(*refusal)
 
     async def _graphql(self, request):
         from tests.github_server import graph  # Slow to load, and many tests never need it.
 
+        await asyncio.sleep(self.query_seconds)
         return _json(graph.answer(self, await _body(request)))
 
     async def _rest(self, request):
@@ -135,7 +144,7 @@ class Hub:
         if path == "/user":
             body, headers = _tagged(objects.profile(self.login), {})
         else:
-            repo, path = await self._locate(path)
+            repo, path = await self._locate(request, path)
             if request.method != "GET":
                 return await self._post(request, repo, path)
             key = (request.path_qs, _version(request))
@@ -147,15 +156,18 @@ class Hub:
             return web.Response(status=304, headers={"ETag": headers["ETag"]})
         return web.Response(body=body, headers=headers, content_type="application/json")
 
-    async def _locate(self, path):
+    async def _locate(self, request, path):
         match = IN_REPOSITORY.fullmatch(path)
         repo = match and (self.repos.get(match[1].lower()) if match[1] else self._by_id[match[2]])
         if repo and repo.stalled:
             await repo.stalled.wait()
         if not repo or repo.refusal == 404:
             raise Refusal(404, "Not Found")
-        if repo.refusal:
+        if repo.refusal or (repo.hides_checks and "/check-runs" in path):
             raise Refusal(403, "Resource not accessible by personal access token")
+        if match[1] and match[1].lower() != repo.name.lower():
+            moved = {"Location": str(_by_id(request, repo, match[3]))}
+            raise Refusal(301 if request.method == "GET" else 307, "Moved Permanently", moved)
         return repo, match[3]
 
     def _read(self, request, repo, path):
@@ -164,8 +176,7 @@ class Hub:
             size = min(_positive(request.query, "per_page", 30), 100)
             page, total = _positive(request.query, "page", 1), len(found)
             found = found[(page - 1) * size : page * size]
-            prefix = "/api/v3" if request.path.startswith("/api/v3") else ""
-            url = request.url.with_path(f"{prefix}/repositories/{repo.id}{path}", keep_query=True)
+            url = _by_id(request, repo, path)
             if link := _link(url, page, math.ceil(total / size), has_last=path != "/issues"):
                 headers["Link"] = link
             if path.endswith("/check-runs"):
@@ -179,6 +190,19 @@ class Hub:
             self._answers_to_lose -= 1
             request.transport.abort()
         return _json(comment, 201)
+
+
+def _take_first(waiting, request):
+    for index, (matching, value) in enumerate(waiting):
+        if matching in f"{request.method} {request.path_qs}":
+            del waiting[index]
+            return value
+    return None
+
+
+def _by_id(request, repo, path):
+    prefix = "/api/v3" if request.path.startswith("/api/v3") else ""
+    return request.url.with_path(f"{prefix}/repositories/{repo.id}{path}", keep_query=True)
 
 
 def _version(request):

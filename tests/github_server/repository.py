@@ -35,6 +35,13 @@ class Repository:
         self.refusal = None
         self.stalled = None
         self.stalls_graphql = False
+        self.hides_checks = False
+        """From the token, as from a fine-grained one."""
+
+    def rename(self, name):
+        """Its old name then redirects."""
+        self.name = name
+        self.hub.repos[name.lower()] = self
 
     def go_missing(self):
         self.refusal = 404
@@ -196,6 +203,12 @@ class Repository:
             line=line,
         )
         comment["_links"] |= links(self=comment["url"])
+        return comment
+
+    def draft_review_comment(self, number, author, body, seconds_ago):
+        """Submits a review. As on GitHub, its comment is dated from when it was drafted."""
+        comment = self.review_comment(number, author, body)
+        comment["created_at"] = objects.stamp(self.hub.clock() - seconds_ago)
         return comment
 
     def check_run(

@@ -116,7 +116,7 @@ async def test_no_other_repository_is_reached(hub, repo, tools, read):
         with pytest.raises(CallFailed, match=f"GitHub answered {status}") as failure:
             await read(name, **given)
         assert failure.value.output.outside == WATCH
-    assert all(request.path.startswith("/repos/acme/app/") for request in hub.requests)
+    assert all(f"{request.path}/".startswith("/repos/acme/app/") for request in hub.requests)
     kinds = {each["type"] for tool in tools.values() for each in tool.schema["properties"].values()}
     assert kinds == {"integer"}
 

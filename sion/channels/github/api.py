@@ -31,8 +31,10 @@ CONCURRENT_MAX = 90
 
 _DOWNLOAD_TIMEOUT = aiohttp.ClientTimeout(total=120, sock_read=30)
 _NEXT = re.compile(r'<([^<>]*)>\s*;\s*rel="next"')
+_IN_REPOSITORY = re.compile(r"/repos/[^/]+/[^/]+(?=/)")
+_MOVED = (301, 307)
 _WAYS_OUT = {
-    301: "it has moved, so use its new name",
+    301: "it has moved to another repository",
     401: "put a valid token in GH_TOKEN",
     403: "check that the token is allowed this",
     404: "check the name, and that the token may read it",
@@ -40,6 +42,7 @@ _WAYS_OUT = {
 
 
 class Answer(NamedTuple):
+    url: URL
     status: int
     headers: Mapping[str, str]
     body: bytes
@@ -62,8 +65,11 @@ class Api:
         self._graphql = URL(self._root.removesuffix("/v3") + "/graphql")
         self._token = token
         self._clock = setting.clock
+        self._sleep = setting.sleep
         self._login = os.environ.get("SION_GITHUB_LOGIN", "").strip().lstrip("@").lower()
         self._knows_time = False
+        self._renamed: dict[str, str] = {}
+        """By a repository's old path, the address to which that last led."""
         self._meeting = asyncio.Lock()
         self._slots = asyncio.Semaphore(CONCURRENT_MAX)
 
@@ -109,7 +115,11 @@ class Api:
             yield answer
             if not (link := _NEXT.search(answer.headers.get("Link", ""))):
                 return
-            url, etag = self._own(link[1]), ""
+            if not (following := self._own(link[1])):
+                raise GitHubError(
+                    f"GitHub's next page is not at {self._root}; check SION_GITHUB_API"
+                )
+            url, etag = following, ""
         raise GitHubError(f"GitHub's list has over {PAGES_MAX} pages, which is more than is read")
 
     async def download(self, path: str, bytes_max: int) -> bytes:
@@ -144,6 +154,31 @@ class Api:
         self, url: URL, body: object = None, *, etag: str = "", share: Share = ALL, cost: int = 1
     ) -> Answer:
         """With a body, it is a POST."""
+        answer = await self._paced(url, body, etag, share, cost)
+        if answer.status in _MOVED and (renamed := await self._after_renaming(answer, share)):
+            if body is not None:
+                await self._sleep(self.pace.limits.write_gap_seconds)
+            answer = await self._paced(renamed, body, etag, share, cost)
+        if answer.status < 300 or (body is None and answer.status in (302, 304)):
+            return answer
+        raise self._refusal(answer)
+
+    async def _after_renaming(self, moved: Answer, share: Share) -> URL | None:
+        """Where it leads, if the whole repository has moved there and not just one issue."""
+        target = moved.headers.get("Location", "")
+        path = moved.url.path.removeprefix(self._base.path.rstrip("/"))
+        if not (found := _IN_REPOSITORY.match(path)):
+            return None
+        if not target.startswith(self._renamed.get(found[0], "?")):
+            answer = await self._paced(self.url(found[0]), None, "", share, 1)
+            if answer.status >= 400:
+                raise self._refusal(answer)
+            if answer.status not in _MOVED:
+                return None
+            self._renamed[found[0]] = answer.headers.get("Location", "") + "/"
+        return self._own(target) if target.startswith(self._renamed[found[0]]) else None
+
+    async def _paced(self, url: URL, body: object, etag: str, share: Share, cost: int) -> Answer:
         pace, is_query = self.pace, url is self._graphql
         allowance = pace.graphql if is_query else pace.rest
         points = 1 if body is None or is_query else WRITE_POINTS
@@ -159,9 +194,7 @@ class Api:
         if (date := _seconds(answer.headers.get("Date", ""))) is not None:
             pace.skew_seconds = date - self._clock()
         self._knows_time = True
-        if answer.status < 300 or (body is None and answer.status in (302, 304)):
-            return answer
-        raise self._refusal(answer)
+        return answer
 
     async def _exchange(self, url: URL, body: object, etag: str) -> Answer:
         headers = {"If-None-Match": etag} if etag else {}
@@ -178,7 +211,7 @@ class Api:
                     chunks.append(chunk)
                     if (size := size + len(chunk)) > ANSWER_BYTES_MAX:
                         raise GitHubError(f"GitHub's answer is over {ANSWER_BYTES_MAX} bytes")
-                return Answer(response.status, response.headers, b"".join(chunks))
+                return Answer(url, response.status, response.headers, b"".join(chunks))
         except aiohttp.ClientConnectorError:
             raise GitHubError(
                 f"cannot reach {self._root}; check the network and SION_GITHUB_API", was_sent=False
@@ -200,13 +233,13 @@ class Api:
         way_out = f"; {_WAYS_OUT[status]}" if status in _WAYS_OUT else ""
         return GitHubError(f"GitHub answered {status}{reason}{way_out}", status)
 
-    def _own(self, link: str) -> URL:
+    def _own(self, link: str) -> URL | None:
         with suppress(ValueError):
             url, base = URL(link, encoded=True), self._base
             is_same = (url.scheme, url.host, url.port) == (base.scheme, base.host, base.port)
             if is_same and "@" not in url.raw_authority:
                 return url
-        raise GitHubError(f"GitHub's next page is not at {self._root}; check SION_GITHUB_API")
+        return None
 
 
 @asynccontextmanager

@@ -33,12 +33,16 @@ class Cursor(Struct, omit_defaults=True):
     start: int
     marks: dict[str, Mark] = {}
     unsettled: tuple[str, ...] = ()
-    """Lists that may change yet with no sign of it in the list of issues."""
+    """Lists to read again even with no sign of a change in the list of issues."""
     active: int = 0
     swept: int = 0
     pulls_etag: str = ""
     heads: dict[int, Checked] = {}
     """By open pull request."""
+    followed: tuple[int, ...] = ()
+    """Pull requests on which the agent wrote, the latest last."""
+    unswept: tuple[int, ...] = ()
+    """The pull requests that a sweep has yet to reach."""
     failing: tuple[str, ...] | None = None
     """The heads that GraphQL last showed with a failed check."""
     failures: int = 0

@@ -40,6 +40,8 @@ class Limits:
     blind_reads_a_poll: int = 250
     """Of repositories about which GraphQL told nothing."""
     sweeps_a_poll: int = 20
+    heads_a_poll: int = 60
+    """Of pull requests, over all its sweeps."""
 
 
 LIFTED = Limits(math.inf, math.inf, 0, blind_reads_a_poll=1 << 30)
@@ -56,7 +58,7 @@ class Share(NamedTuple):
 ALL = Share(1, 1)
 READING = Share(0.75, 0.8)
 BLIND = Share(0.65, 0.8)
-SPARE = Share(0.4, 0.4)
+SPARE = Share(0.7, 0.4)
 
 
 class Allowance:

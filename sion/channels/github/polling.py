@@ -21,7 +21,6 @@ RETRY_SECONDS_MAX = 600
 
 _RETRIES_AT_ONCE = 3
 _GRAPHQL_SHARE = 0.9
-_NOT_SERVED = (404, 405, 410, 501)
 
 
 class Watched:
@@ -35,6 +34,8 @@ class Watched:
         self.asked_at: dict[int, float] = {}
         """By batch of repositories."""
         self.no_graphql_until = 0.0
+        self.untold: set[str] = set()
+        """The watches about which their last query told nothing."""
         self.queries = asyncio.Semaphore(QUERIES_MAX)
         self.readers = asyncio.Semaphore(READERS_MAX)
         self.retriers = asyncio.Semaphore(RETRIERS_MAX)
@@ -52,6 +53,7 @@ class Watched:
                 troubles[watch] = str(error)
         self._unread = {}
         self._refused = (self._refused | troubles.keys()) & set(watches)
+        self.untold.intersection_update(watches)
         self.cursors = {watch: self.cursors[watch] for watch in watches if watch in self.cursors}
         return {watch: troubles[watch] for watch in self._refused if watch in troubles}
 
@@ -76,6 +78,8 @@ class Poll:
         self._every_seconds = every_seconds
         self._tasks = asyncio.TaskGroup()
         self._sweeps: set[str] = set()
+        self._blind_reads_left = api.pace.limits.blind_reads_a_poll
+        self._heads_left = api.pace.limits.heads_a_poll
         self._under_way: set[str] = set()
         self._seen: set[str] = set()
         self._trouble: str | None = None
@@ -130,25 +134,29 @@ class Poll:
             elif sound and (gap_seconds <= self._every_seconds or waited >= gap_seconds):
                 self._watched.asked_at[index] = now
                 queries.append(self._tasks.create_task(self._ask(sound)))
-        for untold in await asyncio.gather(*queries):
-            unasked += untold
+                # The query may well be slow to fail again.
+                unasked += self._watched.untold.intersection(sound)
         self._read_blindly(unasked)
+        await asyncio.gather(*queries)
         for watch in self._sweeps:
             self._start(watch, share=SPARE)
 
-    async def _ask(self, watches: list[str]) -> list[str]:
-        """Starts to read those that changed, and gives those of which that is not known."""
+    async def _ask(self, watches: list[str]) -> None:
+        """Starts to read those that changed, and those of which that is not known."""
+        told = {}
         try:
             async with self._watched.queries:
                 told = await query.latest(self._api, watches)
         except GitHubError as error:
-            if error.status in _NOT_SERVED:
+            if error.status in query.NOT_SERVED:
                 self._watched.no_graphql_until = self._pace.now() + HOUR
-            return watches
         for watch, latest in told.items():
             if watch not in self._watched.busy and (cursor := self._watched.cursors.get(watch)):
                 self._read_if_changed(watch, cursor, latest)
-        return [watch for watch in watches if watch not in told]
+        untold = [watch for watch in watches if watch not in told]
+        self._read_blindly([watch for watch in untold if watch not in self._watched.untold])
+        self._watched.untold.difference_update(told)
+        self._watched.untold.update(untold)
 
     def _read_if_changed(self, watch: str, cursor: Cursor, latest: query.Latest) -> None:
         failing, floor = latest.failing(), cursor.floor(ISSUES)
@@ -158,7 +166,8 @@ class Poll:
             cursor.failing = tuple(pull.head_ref_oid for pull in old)
         cursor.failing = tuple(p.head_ref_oid for p in failing if p.head_ref_oid in cursor.failing)
         failed = [pull for pull in failing if pull.head_ref_oid not in cursor.failing]
-        if failed or any(each.updated_at.timestamp() >= floor for each in latest.updated()):
+        has_changed = any(each.updated_at.timestamp() >= floor for each in latest.updated())
+        if failed or has_changed or cursor.unsettled:
             self._start(watch, failed)
 
     def _read_blindly(self, watches: list[str]) -> None:
@@ -170,7 +179,8 @@ class Poll:
             return (now - cursor.mark(ISSUES).read) / max(pause, self._every_seconds, 1)
 
         idle = [watch for watch in watches if watch in cursors and watch not in self._watched.busy]
-        for watch in heapq.nlargest(self._pace.limits.blind_reads_a_poll, idle, key=lateness):
+        for watch in heapq.nlargest(self._blind_reads_left, idle, key=lateness):
+            self._blind_reads_left -= 1
             self._start(watch, share=BLIND)
 
     def _due_for_sweeps(self) -> set[str]:
@@ -182,6 +192,10 @@ class Poll:
             if not cursor.failures and waited >= min(quiet / 10, HOUR):
                 lateness[watch] = waited / min(max((now - cursor.active) / 10, 30), HOUR)
         return set(heapq.nlargest(self._pace.limits.sweeps_a_poll, lateness, lateness.__getitem__))
+
+    def _may_sweep_a_head(self) -> bool:
+        self._heads_left -= 1
+        return self._heads_left >= 0 and self._pace.has_room(SPARE)
 
     def _start(
         self, watch: str, failed: Sequence[query.Updated] = (), share: Share | None = None
@@ -211,7 +225,7 @@ class Poll:
             cursor.failing = (*(before.failing or ()), *(pull.head_ref_oid for pull in failed))
         try:
             sweep = watch in self._sweeps and self._pace.has_room(SPARE)
-            events = await reader.read(failed, sweep=sweep)
+            events = await reader.read(failed, self._may_sweep_a_head if sweep else None)
             cursor.failures, cursor.retry_at, trouble = 0, 0, cursor.checks_trouble
         except GitHubError as error:
             if isinstance(error, Limited) or error.status == 401 or not error.was_sent:

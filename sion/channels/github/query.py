@@ -10,10 +10,12 @@ from msgspec import Struct
 from sion.channels.github import repository_of
 from sion.channels.github.api import Api
 from sion.channels.github.pace import GitHubError
+from sion.channels.github.shapes import Comment, is_user
 
 T = TypeVar("T")
 
 REPOSITORIES_MAX = 100
+NOT_SERVED = (404, 405, 410, 501)
 
 # Each connection costs a point for 100 repositories, whatever its size.
 _CONNECTIONS = 2
@@ -73,8 +75,9 @@ class _Editor(Struct):
     login: str
 
 
-class _Edited(Struct):
+class _Edited(Struct, rename="camel"):
     body: str = ""
+    last_edited_at: datetime | None = None
     editor: _Editor | None = None
 
 
@@ -86,7 +89,7 @@ def changes_query(watches: Sequence[str]) -> str:
     fields = []
     for index, watch in enumerate(watches):
         owner, _, name = repository_of(watch).partition("/")
-        arguments = f"owner: {json.dumps(owner)}, name: {json.dumps(name)}, followRenames: false"
+        arguments = f"owner: {json.dumps(owner)}, name: {json.dumps(name)}"
         fields.append(f"r{index}: repository({arguments}) {{ ...latest }}")
     return "query {\n" + "\n".join(fields) + "\n}" + _LATEST
 
@@ -95,7 +98,9 @@ async def latest(api: Api, watches: Sequence[str]) -> dict[str, Latest]:
     """Without the watches about which the answer is not whole."""
     answer = await api.graphql(changes_query(watches), cost(len(watches)))
     result = answer.decoded(_Result[Latest])
-    data, partial = result.data or {}, [error.path[0] for error in result.errors if error.path]
+    # A token that may not read checks is still told all else.
+    paths = (error.path for error in result.errors if error.path)
+    data, partial = result.data or {}, [p[0] for p in paths if "statusCheckRollup" not in p]
     return {
         watch: found
         for index, watch in enumerate(watches)
@@ -103,12 +108,18 @@ async def latest(api: Api, watches: Sequence[str]) -> dict[str, Latest]:
     }
 
 
-async def editor(api: Api, node_id: str, body: str) -> str | None:
-    """Who left a comment saying `body`, in lower case, or None if that cannot be told."""
-    fields = "... on Comment { body editor { login } }"
+async def is_its_authors(api: Api, comment: Comment) -> bool | None:
+    """Whether its author is known to have left it as it is. None if it must be asked again."""
+    fields = "... on Comment { body lastEditedAt editor { login } }"
+    asked = f"query {{ node(id: {json.dumps(comment.node_id)}) {{ {fields} }} }}"
     try:
-        answer = await api.graphql(f"query {{ node(id: {json.dumps(node_id)}) {{ {fields} }} }}")
-        found = (answer.decoded(_Result[_Edited]).data or {}).get("node")
-    except GitHubError:
+        data = (await api.graphql(asked)).decoded(_Result[_Edited]).data
+    except GitHubError as error:
+        return False if error.status in (403, *NOT_SERVED) else None
+    if data is None:
         return None
-    return found.editor.login.lower() if found and found.editor and found.body == body else None
+    if not (found := data.get("node")) or found.body != (comment.body or ""):
+        return False
+    # Submitting a review updates its comments, and edits none.
+    editor = found.editor and found.editor.login.lower()
+    return found.last_edited_at is None or is_user(comment.user, editor or None)

@@ -1,15 +1,15 @@
 """One reading of one repository, through the REST API."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from sion.channels import Event
 from sion.channels.github import query, repository_of
-from sion.channels.github.api import Api
+from sion.channels.github.api import Answer, Api
 from sion.channels.github.cursors import Checked, Cursor, Mark
-from sion.channels.github.events import Events
+from sion.channels.github.events import GONE, Events
 from sion.channels.github.pace import READING, GitHubError, Limited
 from sion.channels.github.shapes import Checks, Comment, Issue, IssueEvent, is_user, stamp
 
@@ -17,15 +17,16 @@ Listed = TypeVar("Listed", Issue, Comment, IssueEvent)
 
 ISSUES = "issues"
 PULLS_CHECKED_MAX = 30
+PULLS_FOLLOWED_MAX = 30
 
 _COMMENTS = "issues/comments"
 _REVIEWS = "pulls/comments"
 _CHANGES = "issues/events"
-# Newest first: what changes meanwhile is then met twice and never skipped, and the first
-# page's ETag speaks for the whole list.
+# Newest first, so that the first page's ETag speaks for the whole list.
 _NEWEST = "sort=updated&direction=desc"
 _QUERIES = {ISSUES: f"state=all&{_NEWEST}", _COMMENTS: _NEWEST, _REVIEWS: _NEWEST}
 _LISTED_BEFORE_MOVING_ON = 20
+_PASSES_MAX = 3
 
 
 class Reader:
@@ -40,10 +41,15 @@ class Reader:
         self._path = f"/repos/{repository_of(watch)}"
         self._found: list[Event] = []
 
-    async def read(self, failing: Iterable[query.Updated], *, sweep: bool) -> list[Event]:
-        """A sweep also reads what can change unannounced: edits, and every head's checks."""
+    async def read(
+        self, failing: Iterable[query.Updated], sweep: Callable[[], bool] | None
+    ) -> list[Event]:
+        """A sweep also reads what can change unannounced: edits, and the heads' checks.
+
+        It asks `sweep` before each head, and leaves those for which there is no room to the next.
+        """
         due = await self._read_issues()
-        if sweep:
+        if sweep and not self._before.unswept:
             due |= self._before.marks.keys() & {_COMMENTS, _REVIEWS}
         for name in (_COMMENTS, _REVIEWS):
             if name in due:
@@ -73,19 +79,22 @@ class Reader:
         return due
 
     async def _read_comments(self, name: str) -> None:
-        floor = self._before.floor(name)
+        cursor, floor = self.cursor, self._before.floor(name)
         reviews: dict[int, list[Comment]] = {}
         for comment in sorted(await self._list(name, list[Comment], floor), key=lambda c: c.id):
-            if (created := comment.created_at.timestamp()) < self.cursor.start:
+            if comment.created_at.timestamp() < cursor.start:
                 continue
+            is_on_pull = f"/pull/{comment.number}#" in (comment.html_url or "")
+            if is_on_pull and is_user(comment.user, self._events.login):
+                others = (number for number in cursor.followed if number != comment.number)
+                cursor.followed = (*others, comment.number)[-PULLS_FOLLOWED_MAX:]
             addressed = await self._events.is_addressed(self._watch, comment, reviews)
             if addressed and comment.updated_at != comment.created_at:
-                editor = await query.editor(self._api, comment.node_id, comment.body or "")
-                addressed = is_user(comment.user, editor)
-            if addressed or created >= floor:
-                self._found += await self._events.commented(
-                    self._watch, comment, addressed=addressed
-                )
+                if (is_authors := await query.is_its_authors(self._api, comment)) is None:
+                    cursor.marks[name] = self._before.mark(name)
+                    cursor.unsettled = tuple({*cursor.unsettled, name})
+                addressed = bool(is_authors)
+            self._found += await self._events.commented(self._watch, comment, addressed=addressed)
 
     async def _list(self, name: str, kind: type[list[Listed]], floor: int) -> list[Listed]:
         """What changed from `floor` on, oldest first."""
@@ -93,36 +102,77 @@ class Reader:
         path = f"{self._path}/{name}?per_page=100"
         if name in _QUERIES:
             path += f"&{_QUERIES[name]}&since={stamp(mark.since)}"
-        items: list[Listed] = []
+        items: dict[int, Listed] = {}
         etag = mark.etag
-        async for answer in self._api.answers(self._api.url(path), mark.etag, READING):
-            if not items:
-                etag = answer.headers.get("ETag", "")
-            items += answer.decoded(kind)
-            if items and items[-1].updated_at.timestamp() < floor:
+        for again in range(_PASSES_MAX):
+            pages = []
+            async for page in self._api.answers(
+                self._api.url(path), "" if again else etag, READING
+            ):
+                listed = page.decoded(kind)
+                pages.append(page._replace(body=b""))
+                items |= {item.id: item for item in listed}
+                if listed and listed[-1].updated_at.timestamp() < floor:
+                    break
+            etag = pages[0].headers.get("ETag", "") if pages else etag
+            # An item that is changed or deleted meanwhile can slip onto a page already read.
+            if await self._are_unchanged(pages[:-1]):
                 break
         read = int(min(began, self._api.pace.now()))
         is_long = len(items) > _LISTED_BEFORE_MOVING_ON and name in _QUERIES
         self.cursor.marks[name] = Mark(floor, read) if is_long else Mark(mark.since, read, etag)
-        return [item for item in reversed(items) if item.updated_at.timestamp() >= floor]
+        return [item for item in reversed(items.values()) if item.updated_at.timestamp() >= floor]
 
-    async def _read_checks(self, heads: dict[int, str], sweep: bool) -> None:
+    async def _are_unchanged(self, pages: list[Answer]) -> bool:
+        for page in pages:
+            etag = page.headers.get("ETag", "")
+            if (await self._api.request(page.url, etag=etag, share=READING)).status != 304:
+                return False
+        return True
+
+    async def _read_checks(self, heads: dict[int, str], sweep: Callable[[], bool] | None) -> None:
         """A token that may not read checks still reads all else."""
         if not (heads or sweep):
             return
         try:
-            if sweep:
-                self.cursor.swept = int(self._api.pace.now())
-                await self._read_heads()
-                heads = heads | {number: head.sha for number, head in self.cursor.heads.items()}
             for number, sha in heads.items():
                 await self._read_head(number, sha)
+            if sweep:
+                await self._sweep(sweep)
             self.cursor.checks_trouble = None
         except GitHubError as error:
             if error.status not in (403, 404):
                 self.cursor.failing = ()  # The next poll tries again.
             if not isinstance(error, Limited):
+                self.cursor.swept, self.cursor.unswept = int(self._api.pace.now()), ()
                 self.cursor.checks_trouble = f"its checks cannot be read: {error}"
+
+    async def _sweep(self, has_room: Callable[[], bool]) -> None:
+        cursor = self.cursor
+        if not cursor.unswept:
+            await self._read_heads()
+            cursor.unswept = tuple(dict.fromkeys([*reversed(cursor.followed), *cursor.heads]))
+        while cursor.unswept:
+            if not has_room():
+                return
+            number = cursor.unswept[0]
+            known = cursor.heads.get(number)
+            if sha := known.sha if known else await self._open_head(number):
+                await self._read_head(number, sha)
+            else:
+                cursor.followed = tuple(each for each in cursor.followed if each != number)
+            cursor.unswept = cursor.unswept[1:]
+        cursor.swept = int(self._api.pace.now())
+
+    async def _open_head(self, number: int) -> str | None:
+        url = self._api.url(f"{self._path}/pulls/{number}")
+        try:
+            pull = (await self._api.request(url, share=READING)).decoded(Issue)
+        except GitHubError as error:
+            if error.status in GONE:
+                return None
+            raise
+        return pull.head.sha if pull.head and pull.state == "open" else None
 
     async def _read_heads(self) -> None:
         cursor = self.cursor

@@ -24,6 +24,7 @@ class Head(Struct):
 class Issue(Struct):
     """Or a pull request, which has `pull_request` as an issue and `head` as itself."""
 
+    id: int
     number: int
     title: str
     created_at: datetime

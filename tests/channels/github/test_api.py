@@ -30,6 +30,18 @@ async def test_the_token_follows_no_link_to_another_origin(rig, other):
         [answer async for answer in api.answers(api.url("/user"))]
 
 
+async def test_the_token_follows_no_redirect_to_another_origin(rig, other):
+    rig.hub.fail_next(301, times=2, headers={"Location": f"{other.url}/repositories/1"})
+    with pytest.raises(ChannelError, match="301"):
+        await rig.channel.api.get("/repos/acme/app/issues")
+
+
+async def test_a_token_that_the_server_repeats_is_in_no_error(rig):
+    rig.hub.fail_next(401, message=f"Bad credentials: {rig.hub.environment['GH_TOKEN']}")
+    with pytest.raises(ChannelError, match=r"\(Bad credentials: …\); put a valid token"):
+        await rig.channel.api.get("/user")
+
+
 async def test_a_logs_end_is_read_without_the_token_and_from_no_other_private_port(rig, other):
     rig.repo.open_pull("dana", "Faster", "")
     job = rig.repo.check_run(2, "test", log="x" * 300_000 + "failed")["id"]

@@ -51,6 +51,62 @@ async def test_a_repository_in_trouble_delays_no_other(rig):
     assert rig.troubles == {}
 
 
+async def test_a_query_that_keeps_failing_is_not_waited_for(rig):
+    heavy, sound = await rig.watch(2)
+    rig.hub.fail_next(502, matching="/graphql")
+    await rig.poll()
+    sound.open_issue("dana", "Slow", "")
+    heavy.stalls_graphql, rig.hub.query_seconds = True, 0.2
+    assert len(await rig.poll()) == 1
+    assert rig.hub.requests[-1].path == "/graphql"
+
+
+async def test_with_graphqls_points_spent_by_another_the_lists_are_read(rig):
+    rig.hub.limits.graphql.limit = 0
+    for _ in range(2):
+        rig.repo.comment(1, "dana", "Hello")
+        assert len(await rig.poll()) == 1
+    assert rig.hub.violations.pop() == "graphql points an hour"
+
+
+async def test_without_graphql_many_watches_leave_room_to_read_checks(rig):
+    rig.hub.serves_graphql = False
+    repo, *_ = await rig.watch(180)
+    for _ in range(2):
+        await rig.poll()
+    repo.open_pull("dana", "Faster", "")
+    repo.check_run(1, "test")
+    assert sum([len(await rig.poll()) for _ in range(4)]) == 2
+
+
+async def test_sweeps_of_many_pull_requests_hold_up_no_request_and_miss_no_check(rig):
+    repos = [rig.hub.repo(f"acme/app-{number}") for number in range(12)]
+    for repo in repos:
+        for _ in range(30):
+            repo.open_pull("erin", "Old", "")
+    rig.now += 60
+    await rig.watch(len(repos))
+    for repo in repos:
+        repo.check_run(1, "test")
+    found = 0
+    for _ in range(8):
+        found += len(await rig.poll())
+        assert len(rig.hub.requests) < 100
+    assert found == len(repos)
+
+
+async def test_a_renamed_repository_is_still_read_and_answered(rig):
+    rig.repo.rename("apex/product")
+    rig.repo.comment(1, "dana", "@sion-helper look")
+    assert [event.thread for event in await rig.poll()] == ["github:acme/app#1"]
+    await rig.restart(Limits(sweeps_a_poll=0))
+    await rig.channel.send("github:acme/app#1", "Done")
+    assert (rig.hub.posted, rig.troubles) == ([("apex/product", 1, "Done")], {})
+    for _ in range(2):
+        await rig.poll()
+    assert [request.path for request in rig.hub.requests] == ["/graphql"]
+
+
 async def test_reads_leave_points_for_sending_and_go_on_after_the_hour(rig):
     rig.hub.limits.rest.limit = 20
     for repo in await rig.watch(30):

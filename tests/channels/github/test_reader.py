@@ -1,6 +1,8 @@
 import pytest
 
 from sion.channels import Author
+from sion.channels.github.pace import Limits
+from sion.channels.github.reader import PULLS_CHECKED_MAX
 from tests.github_server import user
 
 
@@ -100,6 +102,63 @@ async def test_each_failed_check_comes_from_its_app(rig):
 
 async def test_forbidden_checks_are_a_trouble_and_hold_up_nothing(rig):
     rig.repo.open_pull("dana", "Faster", "")
-    rig.hub.fail_next(403, matching="check-runs")
+    rig.repo.hides_checks = True
     assert len(await rig.poll()) == 1
     assert "checks cannot be read" in rig.troubles["github:acme/app"]
+    await rig.restart(Limits(sweeps_a_poll=0))
+    await rig.poll()
+    assert [request.path for request in rig.hub.requests] == ["/user", "/graphql"]
+
+
+async def test_a_failure_past_the_first_page_of_checks_is_read(rig):
+    rig.repo.open_pull("dana", "Faster", "")
+    first = rig.repo.check_run(2, "slow", None)["id"]
+    for number in range(150):
+        rig.repo.check_run(2, f"test {number}", "success" if number else "failure")
+    assert len(await rig.poll()) == 2
+    rig.repo.complete_check(first)
+    assert [event.id for event in await rig.poll()] == [f"github:acme/app/check/{first}"]
+
+
+async def test_checks_are_followed_on_an_old_pull_request_where_the_agent_wrote(rig):
+    rig.repo.open_pull("dana", "Faster", "")
+    await rig.channel.send("github:acme/app#2", "On it")
+    await rig.poll()
+    for _ in range(PULLS_CHECKED_MAX):
+        rig.repo.open_pull("erin", "Newer", "")
+    await rig.poll()
+    for number in 2, 3:
+        rig.repo.check_run(number, "test")
+    assert {event.thread[-2:] for event in await rig.poll()} == {"#2", "#3"}
+    rig.repo.check_run(2, "build")
+    assert len(await rig.poll()) == 1
+
+
+@pytest.mark.parametrize("deed", ["edit_issue", "delete_issue"])
+async def test_nothing_slips_between_pages_that_change_during_a_long_catching_up(rig, deed):
+    for _ in range(250):
+        rig.now += 600
+        rig.repo.open_issue("dana", "Slow", "")
+    number = 2 if deed == "edit_issue" else 100
+    rig.hub.before_next("page=3", lambda: getattr(rig.repo, deed)(number))
+    await rig.restart()
+    threads = [event.thread for _ in range(2) for event in await rig.poll()]
+    assert threads == [f"github:acme/app#{number}" for number in range(2, 252)]
+
+
+async def test_a_reviews_comments_count_from_when_it_is_submitted(rig):
+    rig.repo.open_pull("dana", "Faster", "")
+    await rig.poll(after=900)
+    for text in "Why?", "@sion-helper fix this":
+        rig.repo.draft_review_comment(2, "dana", text, seconds_ago=600)
+    assert [event.addressed for event in await rig.poll()] == [False, True]
+
+
+@pytest.mark.parametrize("status", [502, 200])
+async def test_an_editor_who_cannot_be_looked_up_now_is_looked_up_later(rig, status):
+    comment = rig.repo.comment(1, "dana", "@sion-helper retset")
+    rig.now += 5
+    rig.repo.edit_comment(comment["id"], "@sion-helper retest")
+    rig.hub.fail_next(status, matching="/graphql", times=4)
+    await rig.restart(Limits(sweeps_a_poll=0))
+    assert [[e.addressed for e in await rig.poll()] for _ in range(3)] == [[False], [], [True]]
