@@ -30,6 +30,8 @@ class Sender:
         self._sleep = setting.sleep
         self._turn = asyncio.Lock()
         self._writes: deque[float] = deque()
+        self._turned_away: dict[str, float] = {}
+        """By address, when its message was told to come back."""
         self._may_store = True
         if stored := setting.cursors.get(NAME):
             try:
@@ -53,7 +55,7 @@ class Sender:
             if unsure_since is not None and await self._is_there(path, top_id, text, unsure_since):
                 return
             in_doubt = False
-            await self._wait_for_turn()
+            await self._wait_for_turn(address)
             try:
                 url = self._api.url(f"{path}/{top_id}/replies" if top_id else path)
                 await self._api.request(url, {"body": text})
@@ -83,7 +85,7 @@ class Sender:
                     return True
         return False
 
-    async def _wait_for_turn(self) -> None:
+    async def _wait_for_turn(self, address: str) -> None:
         """A second between writes also keeps them under the limit for a minute."""
         pace, writes = self._api.pace, self._writes
         async with self._turn:
@@ -92,7 +94,7 @@ class Sender:
             if len(writes) >= pace.limits.writes_an_hour:
                 wait = min(writes[0] - self._clock(), 0) + _WINDOW_SECONDS
                 if wait > WAIT_SECONDS_MAX:
-                    raise Limited(wait)
+                    raise Limited(self._turn_away(address))
                 await self._sleep(wait)
                 writes.popleft()
             await pace.wait_for_room(pace.rest, 1, WRITE_POINTS, ALL)
@@ -107,3 +109,12 @@ class Sender:
                 if self.take and self._may_store:
                     await self.take(Reading(cursors={NAME: encoded(list(writes))}))
             self._last = self._clock()
+
+    def _turn_away(self, address: str) -> float:
+        """Each is given a later place than the last, or all would come back for every free one."""
+        now, waiting = self._clock(), self._turned_away.items()
+        self._turned_away = {key: due for key, due in waiting if due > now and key != address}
+        hours, place = divmod(len(self._turned_away), len(self._writes))
+        wait = min(self._writes[place] - now, 0) + (hours + 1) * _WINDOW_SECONDS
+        self._turned_away[address] = now + wait
+        return wait

@@ -52,6 +52,23 @@ async def test_writes_keep_their_gap_and_their_hour_across_a_restart(rig):
     assert (len(rig.hub.posted), refusal.value.wait_seconds > 3590) == (4, True)
 
 
+async def test_messages_past_the_hours_limit_are_each_told_their_own_time(rig):
+    await rig.restart(Limits(writes_an_hour=2))
+    for _ in range(2):
+        rig.now += 600
+        await rig.channel.send(ISSUE, "Done")
+    due = {}
+    for _ in range(3):
+        address = f"github:acme/app#{rig.repo.open_issue('dana', 'Slow', '')['number']}"
+        with pytest.raises(Throttled) as refusal:
+            await rig.channel.send(address, "Done")
+        due[address] = rig.now + refusal.value.wait_seconds
+    for address, seconds in due.items():
+        rig.now = seconds
+        await rig.channel.send(address, "Done")
+    assert len(rig.hub.posted) == 5
+
+
 async def test_nothing_is_asked_until_retry_after(rig):
     rig.hub.fail_next(403, headers={"retry-after": "120"})
     with pytest.raises(Throttled) as refusal:
