@@ -1,7 +1,6 @@
 """Many watches in one runner: the rate of events, the cost of a poll, and the wait for work."""
 
 import asyncio
-import json
 import statistics
 from contextlib import asynccontextmanager, contextmanager
 
@@ -16,7 +15,7 @@ from bench.watch_processes import PROCESSES, remote, watcher
 from sion.channels.github.pace import LIFTED, Limits
 from sion.channels.github.polling import READERS_MAX
 from sion.work.runner import POLL_SECONDS_DEFAULT
-from tests.github_server import github_server, graph
+from tests.github_server import github_server
 from tests.work.many_watches import HOUR, REQUEST, Size, hired, repository_names, simulate
 from tests.work.simulated_time import START_SECONDS
 
@@ -48,7 +47,6 @@ class Surroundings:
     def __init__(self, hub, profile, watches):
         self.hub, self.profile = hub, profile
         self.repos = [hub.repo(name) for name in repository_names(watches)]
-        self.queries = set()
         for repo in self.repos:
             repo.open_pull("erin", "An old change", TEXT, 1)
 
@@ -71,9 +69,6 @@ class Surroundings:
             repo.comment(other, "mallory", f"{REQUEST} {TEXT}")
             repo.comment(other, "lint[bot]", TEXT)
             threads.append(f"github:{repo.name}#{asked}")
-        # Off the clock, as for the peer: the stand-in's GraphQL is slower than either client.
-        for query in self.queries:
-            graph.answer(self.hub, json.loads(query))
         return threads
 
     async def take_record(self):
@@ -81,7 +76,6 @@ class Surroundings:
         hub = self.hub
         assert hub.violations == []
         requests, hub.requests = hub.requests, []
-        self.queries |= {request.body for request in requests if request.body}
         return requests, hub.limits.rest.spent, hub.limits.graphql.spent
 
 
@@ -127,8 +121,10 @@ def test_watches(compare, report, tmp_path):
 
         def talk():
             now.value += HOUR
-            world.take_record()
             threads.extend(world.talk())
+            # The stand-in keeps its answers, so the peer finds them ready. Now the runner does too.
+            uvloop.run(replay(requests, environment))
+            world.take_record()
             now.value += POLL_SECONDS_DEFAULT
 
         def check_ours(_):

@@ -208,17 +208,24 @@ class Poll:
             self._tasks.create_task(self._read(watch, failed, share))
 
     async def _read(self, watch: str, failed: Sequence[query.Updated], share: Share | None) -> None:
-        cursors = self._watched.cursors
-        if before := cursors.get(watch):
+        read = None
+        if before := self._watched.cursors.get(watch):
             async with self._watched.retriers if before.failures else self._watched.readers:
                 if share is None or self._pace.has_room(share):
-                    await self._read_now(watch, before, failed)
+                    read = await self._read_now(watch, before, failed)
                 elif share is BLIND and (wait := self._pace.long_wait(self._pace.rest, 1, share)):
                     self._trouble = str(Limited(wait))
+        # Its place is free by now, so that others are read while this is written.
+        if read and watch in self._watched.cursors:
+            reading, cursor = read
+            await self._take(reading)
+            self._watched.cursors[watch] = cursor
         self._watched.busy.discard(watch)
         self._under_way.discard(watch)
 
-    async def _read_now(self, watch: str, before: Cursor, failed: Sequence[query.Updated]) -> None:
+    async def _read_now(
+        self, watch: str, before: Cursor, failed: Sequence[query.Updated]
+    ) -> tuple[Reading, Cursor] | None:
         reader = Reader(self._api, self._events, watch, before)
         cursor, events = reader.cursor, []
         if failed:
@@ -230,13 +237,10 @@ class Poll:
         except GitHubError as error:
             if isinstance(error, Limited) or error.status == 401 or not error.was_sent:
                 self._trouble = str(error)
-                return
+                return None
             cursor, trouble = replace(before, failures=before.failures + 1), str(error)
             if (excess := cursor.failures - _RETRIES_AT_ONCE) > 0:
                 pause = min(30 << min(excess, 10), RETRY_SECONDS_MAX)
                 cursor.retry_at = int(self._pace.now()) + pause
-        if watch in self._watched.cursors:
-            is_news = trouble or before.failures or before.checks_trouble
-            troubles = {watch: trouble} if is_news else {}
-            await self._take(Reading(events, {watch: encoded(cursor)}, troubles))
-            self._watched.cursors[watch] = cursor
+        troubles = {watch: trouble} if trouble or before.failures or before.checks_trouble else {}
+        return Reading(events, {watch: encoded(cursor)}, troubles), cursor

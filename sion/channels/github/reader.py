@@ -84,8 +84,8 @@ class Reader:
         for comment in sorted(await self._list(name, list[Comment], floor), key=lambda c: c.id):
             if comment.created_at.timestamp() < cursor.start:
                 continue
-            is_on_pull = f"/pull/{comment.number}#" in (comment.html_url or "")
-            if is_on_pull and is_user(comment.user, self._events.login):
+            is_own = is_user(comment.user, self._events.login)
+            if is_own and f"/pull/{comment.number}#" in (comment.html_url or ""):
                 others = (number for number in cursor.followed if number != comment.number)
                 cursor.followed = (*others, comment.number)[-PULLS_FOLLOWED_MAX:]
             addressed = await self._events.is_addressed(self._watch, comment, reviews)

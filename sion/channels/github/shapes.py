@@ -8,20 +8,24 @@ from msgspec import Struct
 FAILURES = ("failure", "timed_out", "action_required", "startup_failure")
 
 
-class User(Struct):
+class Shape(Struct, gc=False):
+    """Decoded JSON has no cycles, so the collector need not track it."""
+
+
+class User(Shape):
     login: str
     type: str = "User"
 
 
-class Present(Struct):
+class Present(Shape):
     """An object of which nothing is read."""
 
 
-class Head(Struct):
+class Head(Shape):
     sha: str
 
 
-class Issue(Struct):
+class Issue(Shape):
     """Or a pull request, which has `pull_request` as an issue and `head` as itself."""
 
     id: int
@@ -43,7 +47,7 @@ class Issue(Struct):
         return self.pull_request is not None or self.head is not None
 
 
-class Comment(Struct):
+class Comment(Shape):
     """In a conversation, or on a pull request's code."""
 
     id: int
@@ -69,7 +73,7 @@ class Comment(Struct):
         return self.in_reply_to_id or self.id
 
 
-class IssueEvent(Struct):
+class IssueEvent(Shape):
     id: int
     event: str
     created_at: datetime
@@ -82,21 +86,21 @@ class IssueEvent(Struct):
         return self.created_at
 
 
-class App(Struct):
+class App(Shape):
     slug: str = ""
 
 
-class Output(Struct):
+class Output(Shape):
     title: str | None = None
     summary: str | None = None
 
 
-class CheckedPull(Struct):
+class CheckedPull(Shape):
     number: int
     head: Head
 
 
-class Check(Struct):
+class Check(Shape):
     id: int
     name: str
     head_sha: str
@@ -113,7 +117,7 @@ class Check(Struct):
         return self.completed_at.timestamp() if has_failed and self.completed_at else None
 
 
-class Checks(Struct):
+class Checks(Shape):
     check_runs: list[Check]
 
 
