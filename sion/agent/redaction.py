@@ -25,7 +25,7 @@ PLACEHOLDER = re.compile(r"\[secret [^]\n]{1,120}]")
 _ENCODED_CHARACTERS_MIN = 6
 # Text this long does not turn up by chance, even across the gaps between words.
 _UNMISTAKABLE_CHARACTERS = 16
-_CREDENTIAL_VARIABLE = re.compile(r".*_API_KEY|.*_TOKEN|SION_.*_KEY")
+_CREDENTIAL_VARIABLE = re.compile(r".*_API_KEY|.*_TOKEN|.*_WEBHOOK_SECRET|SION_.*_KEY")
 # Stored with the credentials so that it holds in every shell.
 _NO_SECRETS = ("SION_LOCAL_MODEL_URL",)
 

@@ -72,8 +72,10 @@ def test_all_that_is_stored_and_the_environment_s_keys_are_loaded(monkeypatch):
         "SION_LOCAL_MODEL_KEY": "local-key",
         "Y_API_KEY": "none",
         "EDITOR": "the-editor",
+        "X_WEBHOOK_SECRET": "given-secret",
     }.items():
         monkeypatch.setenv(name, value)
+    assert Redactor.load()("given-secret") == "[secret X_WEBHOOK_SECRET]"
     assert Redactor.load()("4711 stored-key given-key given-token local-key none the-editor") == (
         "[secret PIN] [secret X_API_KEY] [secret X_API_KEY] [secret X_TOKEN] "
         "[secret SION_LOCAL_MODEL_KEY] none the-editor"
