@@ -2,7 +2,7 @@
 the bill."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -47,6 +47,8 @@ class Brake:
     """Stops one run, with its subagents, between calls or while a model writes."""
 
     switch: KillSwitch
+    before_step: Sequence[Callable[[], Awaitable[None]]] = ()
+    """Each may pull it, and runs before its subagents' steps too."""
     pulled: bool = False
 
     def check(self) -> None:
