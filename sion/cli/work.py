@@ -109,7 +109,7 @@ def run(
             if url:
                 _say(f"taking GitHub's webhooks at {url}")
             if runtime.switch.is_on:
-                note("the kill switch is on, so nothing is weighed or run until it is off")
+                note("the kill switch is on, so nothing is weighed, run or sent until it is off")
             await (runner.once() if once else runner.serve())
 
     run_stoppable(serve())

@@ -1,7 +1,8 @@
 """Commands that say what a profile watches and may take on."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +36,12 @@ LIST_BYTES_MAX = 16 << 20
 _WEAKER = (Admission.IGNORE, Admission.INFERRED)
 
 
-def work_store(profile: str) -> WorkStore:
-    return WorkStore(Profiles().load(profile).name)
+@contextmanager
+def work_store(profile: str) -> Iterator[WorkStore]:
+    with WorkStore(Profiles().load(profile).name) as store:
+        yield store
+        for damage in store.damaged.values():
+            note(damage)
 
 
 def _cell_option(flag: str, choices: Sequence[Admission], text: str) -> Callable[[F], F]:
@@ -51,7 +56,11 @@ def _cell_option(flag: str, choices: Sequence[Admission], text: str) -> Callable
 @click.command()
 @click.argument("profile")
 @click.option(
-    "--rule", "added", multiple=True, metavar="ID=INSTRUCTION", help="Add or replace one."
+    "--rule",
+    "added",
+    multiple=True,
+    metavar="ID=INSTRUCTION",
+    help="Add one, or replace it and revoke its open work.",
 )
 @click.option("--silent", multiple=True, metavar="ID", help="Its work says nothing on its thread.")
 @click.option("--aloud", multiple=True, metavar="ID", help="Undo --silent.")

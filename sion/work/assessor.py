@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from sion.agent.asking import Stopped
 from sion.agent.messages import PersonMessage, Reply, json_in
-from sion.agent.models import ModelFailure, OverBudget, Prompt
+from sion.agent.models import Prompt
 from sion.channels import Event
 from sion.text import clipped
+from sion.work.faults import cause_of
 from sion.work.rules import Rule
 from sion.work.wording import quoted
 
@@ -31,6 +32,8 @@ class Assessment:
     """Those that cover the message."""
     title: str = ""
     available: bool = True
+    is_outage: bool = False
+    """The model did not answer, and may later."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,8 @@ class Assessor:
             )
         except Stopped:
             raise
-        except (ModelFailure, OverBudget) as failure:
-            return Assessment(str(failure), available=False)
+        except Exception as failure:
+            return Assessment(cause_of(failure), available=False, is_outage=True)
         match json_in(reply.text):
             case {"accept": bool(accept), **rest}:
                 named = rest.get("rules") if accept else None

@@ -26,15 +26,24 @@ class Board:
         self.clock = clock
         self.rules = store.rules()
         self.rules_version = self.rules.version()
-        self.items = {item.number: item for item in store.active_items()}
-        self.open = {item.thread: item for item in self.items.values() if not item.ending}
+        self.items: dict[int, Item] = {}
+        self.open: dict[str, Item] = {}
+        """By thread."""
+        # So that a change costs nothing for the items that only wait.
+        self.runnable: dict[int, Item] = {}
+        self.owing_claims: dict[int, Item] = {}
+        self.sending: dict[int, Item] = {}
         self.backlog: dict[str, deque[tuple[str, Event]]] = {}
         """By watch, the events that wait to be routed in order, each with its key."""
         self.changed = asyncio.Event()
         self._say = say
         self._lines: list[str] = []
+        for item in store.active_items():
+            self._index(item)
         for key, event in store.scan(BACKLOG, Event).items():
             self.backlog.setdefault(event.watch, deque()).append((key, event))
+        for damage in store.damaged.values():
+            self.tell(damage)
 
     def tell(self, line: str) -> None:
         """It is said once what it tells of is stored."""
@@ -49,15 +58,10 @@ class Board:
     def save(self, item: Item) -> None:
         key = numbered(item.number)
         self.store.put(ITEMS, key, item)
-        if not item.ending:
-            self.open[item.thread] = item
-        elif self.open.get(item.thread) is item:
-            del self.open[item.thread]
+        self._index(item)
         if item.is_active:
-            self.items[item.number] = item
             self.store.put(ACTIVE, key, True)
         else:
-            self.items.pop(item.number, None)
             self.store.delete(ACTIVE, key)
         self.changed.set()
 
@@ -77,7 +81,7 @@ class Board:
         if message.directs:
             item.question = item.blocked = item.failed = None
             item.has_told_stuck = False
-            item.silent &= not (message.event and message.event.addressed)
+            item.silent &= not message.breaks_silence
         self.save(item)
 
     def report(self, item: Item, state: str, summary: str) -> None:
@@ -90,6 +94,7 @@ class Board:
             heard = (each.event for each in reversed(item.inputs[: item.heard]))
             latest = next(filter(None, heard), item.mandate.request)
             address = latest.reply_to or latest.thread
+            text = wording.without_pings(text, self._may_be_pinged(item), item.thread)
             item.outbox.append(
                 Outgoing(purpose, text, address, error=held_for, held=bool(held_for))
             )
@@ -104,11 +109,13 @@ class Board:
     def end(self, item: Item, how: End, why: str) -> None:
         item.ending = Ending(how, why, self.clock())
         item.question = item.approval = None
-        if how in (End.COMPLETED, End.DROPPED):
-            # What it handed back or never read may be new work.
-            for place, message in enumerate(item.inputs):
-                if message.event and (place >= item.heard or place in item.handed_back):
-                    self.postpone(message.event)
+        if is_cut_short := how in (End.STOPPED, End.REVOKED):
+            item.outbox = [each for each in item.outbox if not each.is_unasked_question]
+        # What it handed back or never read may be new work.
+        for place, message in enumerate(item.inputs if how is not End.STOPPED else ()):
+            is_unread = place >= item.heard and not is_cut_short
+            if message.event and (is_unread or place in item.handed_back):
+                self.postpone(message.event)
         self.save(item)
 
     def stop(self, item: Item, by: str, event: Event | None = None) -> None:
@@ -124,3 +131,31 @@ class Board:
         self.tell(f"{item.id}: revoked: {why}")
         self.post(item, Purpose.NOTICE, wording.REVOKED)
         self.end(item, End.REVOKED, why)
+
+    def follow_silence(self, item: Item) -> None:
+        """Of its rules, as they now are."""
+        is_broken = any(each.breaks_silence for each in item.inputs)
+        if item.silent != (self.rules.are_silent(item.mandate.rules) and not is_broken):
+            item.silent = not item.silent
+            self.save(item)
+
+    def _may_be_pinged(self, item: Item) -> set[str]:
+        request = item.mandate.request
+        watch = self.rules.watches.get(request.watch)
+        return {*request.author.handles, *(watch.people if watch else ())}
+
+    def _index(self, item: Item) -> None:
+        if not item.ending:
+            self.open[item.thread] = item
+        elif self.open.get(item.thread) is item:
+            del self.open[item.thread]
+        for index, belongs in (
+            (self.items, item.is_active),
+            (self.runnable, item.is_runnable),
+            (self.owing_claims, item.owes_claim),
+            (self.sending, (message := item.unsent) and not message.held),
+        ):
+            if belongs:
+                index[item.number] = item
+            else:
+                index.pop(item.number, None)

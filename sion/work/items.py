@@ -75,6 +75,10 @@ class Input(Struct, frozen=True, omit_defaults=True):
     directs: bool
     event: Event | None = None
 
+    @property
+    def breaks_silence(self) -> bool:
+        return self.directs and bool(self.event and self.event.addressed)
+
 
 class Report(Struct, frozen=True):
     at_seconds: float
@@ -94,6 +98,10 @@ class Outgoing(Struct, omit_defaults=True):
     error: str | None = None
     held: bool = False
     """It waits for the operator."""
+
+    @property
+    def is_unasked_question(self) -> bool:
+        return self.purpose is Purpose.QUESTION and not (self.sent_seconds or self.unsure_since)
 
 
 class Approval(Struct, omit_defaults=True):
@@ -198,6 +206,15 @@ class Item(Struct, kw_only=True, omit_defaults=True):
     def is_active(self) -> bool:
         """Whether a runner has anything left to do for it."""
         return not self.ending or self.owes_claim or self.unsent is not None
+
+
+class Unweighed(Struct, frozen=True):
+    """An event that waits for the assessor's model to answer again."""
+
+    event: Event
+    tries: int
+    next_seconds: float
+    error: str
 
 
 class Decision(Struct, frozen=True, omit_defaults=True):

@@ -14,19 +14,27 @@ from sion.client import (
 from sion.client.connection import if_found
 from sion.errors import SionError
 from sion.work.board import Board
+from sion.work.faults import cause_of
 from sion.work.gate import cell_of
 from sion.work.items import End, Item, Mandate
 from sion.work.rules import Admission, Mode, Rules
 
 VALID_FOR_PULSES = 100_000
 RETRY_SECONDS = 30
+RETRY_SECONDS_AFTER_FEE = 3600
 PUBLISHING_MAX = 4
 
 _CLOSINGS = {End.STOPPED: "withdrawn", End.REVOKED: "revoked"}
 
 
-def why_lapsed(mandate: Mandate, rules: Rules) -> str | None:
+class _Refused(SionError):
+    """In a block, so each try may cost a fee."""
+
+
+def why_lapsed(mandate: Mandate, rules: Rules, agent: str) -> str | None:
     request = mandate.request
+    if mandate.agent != agent:
+        return f"the profile is no longer agent {mandate.agent[:8]}'s"
     if (watch := rules.watches.get(request.watch)) is None:
         return f"{request.watch} is no longer watched"
     cell = cell_of(watch, request.author, request.addressed)
@@ -36,8 +44,12 @@ def why_lapsed(mandate: Mandate, rules: Rules) -> str | None:
         return f"such messages on {request.watch} are no longer {mandate.admission} work"
     if mandate.admission is Admission.INFERRED and rules.mode is not Mode.AUTO:
         return f"work nobody asked for is no longer taken on (the mode is {rules.mode})"
-    dropped = next((name for name in mandate.rules if name not in rules.rules), None)
-    return dropped and f"the rule {dropped} was dropped"
+    for name, text in mandate.rules.items():
+        if name not in rules.rules:
+            return f"the rule {name} was dropped"
+        if rules.rules[name].text.casefold().split() != text.casefold().split():
+            return f"the rule {name} was replaced"
+    return None
 
 
 @dataclass
@@ -51,8 +63,9 @@ class Publisher:
     _turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(PUBLISHING_MAX))
     _busy: dict[int, asyncio.Event] = field(default_factory=dict)
 
-    def is_due(self, item: Item) -> bool:
-        return item.owes_claim and self._retry_at.get(item.number, 0) <= self.board.clock()
+    def due(self, now: float) -> list[Item]:
+        owing = self.board.owing_claims
+        return [item for number, item in owing.items() if self._retry_at.get(number, 0) <= now]
 
     async def publish(self, item: Item) -> None:
         """All that the item owes the ledger. What fails is noted on it, and tried again later."""
@@ -82,9 +95,10 @@ class Publisher:
         try:
             async with self._turns:
                 claim = await self._issue(schema, subject, mandate.digest)
-        except SionError as failure:
-            error = str(failure)
-            self._retry_at[item.number] = board.clock() + RETRY_SECONDS
+        except Exception as failure:
+            error = cause_of(failure)
+            wait = RETRY_SECONDS_AFTER_FEE if isinstance(failure, _Refused) else RETRY_SECONDS
+            self._retry_at[item.number] = board.clock() + wait
             if item.claim_error is None:
                 board.tell(f"{item.id}: its mandate is not yet on the ledger: {error}")
         else:
@@ -106,5 +120,5 @@ class Publisher:
         if await if_found(self.client.claim(claim.id)) is None:
             result = await self.client.send(self.wallet, IssueClaim.of(claim))
             if not result.ok:
-                raise SionError(f"the ledger refused it: {result.outcome.reason}")
+                raise _Refused(f"the ledger refused it: {result.outcome.reason}")
         return claim.id.hex()

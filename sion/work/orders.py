@@ -9,7 +9,7 @@ from sion.errors import SionError
 from sion.work.board import Board
 from sion.work.gate import Standing
 from sion.work.items import Input, Item, Stage
-from sion.work.store import ORDERS, WorkStore
+from sion.work.store import ORDERS, WorkStore, timed
 
 
 class Order(Struct, frozen=True):
@@ -41,7 +41,7 @@ class Order(Struct, frozen=True):
 
 async def place(store: WorkStore, order: Order) -> None:
     order.check(store.item(order.item))
-    store.put(ORDERS, f"{order.at_seconds:020.6f} {os.urandom(4).hex()}", order)
+    store.put(ORDERS, timed(order.at_seconds, os.urandom(4).hex()), order)
     await store.commit()
 
 
@@ -51,12 +51,11 @@ def apply_orders(board: Board) -> None:
         if store.get(ORDERS, key, Order) is None:  # applied, and not yet committed
             continue
         store.delete(ORDERS, key)
-        stored = store.item(order.item)
-        item = board.items.get(stored.number, stored)
         try:
-            order.check(item)
+            stored = store.item(order.item)
+            order.check(item := board.items.get(stored.number, stored))
         except SionError as error:
-            board.tell(f"{item.id}: {order.by}'s {order.kind} came too late: {error}")
+            board.tell(f"{order.item}: {order.by}'s {order.kind} has no effect: {error}")
         else:
             _apply(board, item, order)
 

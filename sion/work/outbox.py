@@ -7,12 +7,17 @@ from dataclasses import dataclass, field
 
 from sion.channels import Channel, ChannelError, SendFailed, Throttled, service_of
 from sion.work.board import Board
+from sion.work.faults import cause_of
 from sion.work.items import Item, Outgoing, Purpose
 
 TRIES_MAX = 8
 RETRY_SECONDS_FIRST = 60
 RETRY_SECONDS_MAX = 3600
 SENDING_MAX = 8
+
+
+def wait_after(tries: int) -> int:
+    return min(RETRY_SECONDS_FIRST << (tries - 1), RETRY_SECONDS_MAX)
 
 
 @dataclass
@@ -26,8 +31,8 @@ class Outbox:
     def due(self, running: Container[int]) -> Iterator[Item]:
         """At most one for each thread. What a run says leaves once that run has ended."""
         now, threads = self.board.clock(), set()
-        for item in self.board.items.values():
-            if (message := item.unsent) and not message.held and item.thread not in threads:
+        for _, item in sorted(self.board.sending.items()):
+            if (message := item.unsent) and item.thread not in threads:
                 threads.add(item.thread)
                 is_ripe = item.number not in running or message.purpose is Purpose.ACKNOWLEDGEMENT
                 if is_ripe and message.next_seconds <= now:
@@ -36,7 +41,7 @@ class Outbox:
     async def send_next(self, item: Item) -> None:
         board = self.board
         async with self._turns[service_of(item.thread)]:
-            if (message := item.unsent) is None:
+            if (message := item.unsent) is None or message.held:
                 return
             unsure_since = message.unsure_since
             # Stored first, so that after a crash it is looked up before it is repeated.
@@ -50,6 +55,8 @@ class Outbox:
                 if not (isinstance(error, SendFailed) and error.in_doubt):
                     message.unsure_since = unsure_since
                 self._failed(item, message, error)
+            except Exception as error:  # it may have been posted, so the doubt stays
+                self._failed(item, message, ChannelError(cause_of(error)))
             else:
                 message.sent_seconds = board.clock()
                 message.unsure_since = message.error = None
@@ -62,7 +69,7 @@ class Outbox:
         if isinstance(error, Throttled):  # no fault of the message's, so it is no try
             message.next_seconds = now + max(error.wait_seconds, 1)
             return
-        wait = min(RETRY_SECONDS_FIRST * 2**message.tries, RETRY_SECONDS_MAX)
+        wait = wait_after(message.tries + 1)
         message.tries, message.next_seconds, message.error = (
             message.tries + 1,
             now + wait,

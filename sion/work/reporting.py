@@ -59,12 +59,12 @@ class Reporter:
     def finish_with(self, last_words: str) -> None:
         """For a run that ended without a report."""
         board, item = self.board, self.item
-        if text := wording.cut(self.conversation.redact(last_words), self.words_max):
-            if item.heard < len(item.inputs):  # it runs again for those
-                self._post(Purpose.ANSWER, text)
-            else:
-                self._post(Purpose.RESULT, text)
-                board.end(item, End.COMPLETED, "its last words were its result")
+        text = wording.cut(self.conversation.redact(last_words), self.words_max)
+        if item.heard < len(item.inputs):  # it runs again for those
+            self._post(Purpose.ANSWER, text)
+        else:
+            self._post(Purpose.RESULT, text)
+            board.end(item, End.COMPLETED, "its last words were its result")
 
     def _tool(
         self, name: str, description: str, schema: dict[str, object], act: Callable[[Call], str]

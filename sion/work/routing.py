@@ -11,12 +11,15 @@ from sion.work import wording
 from sion.work.assessor import Assessment, Assessor
 from sion.work.board import Board
 from sion.work.gate import Cell, Standing, cell_of, is_stop, standing_of
-from sion.work.items import Decision, Input, Item, Mandate, Purpose
+from sion.work.items import Decision, Input, Item, Mandate, Purpose, Unweighed
+from sion.work.outbox import wait_after
 from sion.work.rules import Admission, Mode, Rules
-from sion.work.store import CURSORS, DECISIONS, ITEMS, SEEN, TROUBLES, numbered
+from sion.work.store import CURSORS, DECISIONS, ITEMS, SEEN, TROUBLES, UNWEIGHED, numbered, timed
 
 DECISIONS_KEPT = 10_000
 OTHERS_INPUTS_MAX = 200
+# They outlast a day, after which a model budget has room again.
+WEIGHING_TRIES_MAX = 32
 
 _QUOTED_LENGTH_MAX = 200
 
@@ -36,7 +39,7 @@ class Router:
             seen_addressed = store.get(SEEN, event.id, bool)
             if seen_addressed is None or event.addressed > seen_addressed:
                 store.put(SEEN, event.id, event.addressed)
-                if event.watch in board.backlog or not self._route(event):
+                if self._must_queue(event) or not self._route(event):
                     board.postpone(event)
         for key, cursor in reading.cursors.items():
             if key in board.rules.watches or ":" not in key:
@@ -50,14 +53,46 @@ class Router:
         board = self.board
         while watch in board.backlog:
             _, event = board.backlog[watch][0]
-            if not self._route(event):
-                rules = board.rules
-                assessment = await self.assessor.weigh(event, rules.rules)
-                if board.rules is not rules:
-                    continue
-                self._act_on(event, assessment)
-            board.take_postponed(watch)
-            await board.commit()
+            if self._route(event) or await self._weigh(event, 1):
+                board.take_postponed(watch)
+                await board.commit()
+
+    def next_to_weigh_again(self, now: float) -> tuple[str, Unweighed] | None:
+        first = self.board.store.first(UNWEIGHED, Unweighed)
+        return first if first and first[1].next_seconds <= now else None
+
+    async def weigh_again(self, key: str, waiting: Unweighed) -> None:
+        """Raises Stopped under the kill switch."""
+        board, event = self.board, waiting.event
+        if item := board.open.get(event.thread):  # it must not pass for an answer to that
+            self._decide(event, "ignored", f"{item.id} was taken on there meanwhile", item)
+        elif not (self._route(event) or await self._weigh(event, waiting.tries + 1)):
+            return
+        board.store.delete(UNWEIGHED, key)
+        await board.commit()
+
+    def _must_queue(self, event: Event) -> bool:
+        """A stop or an answer waits for no model that weighs other threads' messages."""
+        if not (queued := self.board.backlog.get(event.watch)):
+            return False
+        is_open = event.thread in self.board.open
+        return not is_open or any(each.thread == event.thread for _, each in queued)
+
+    async def _weigh(self, event: Event, tries: int) -> bool:
+        """False if it must be routed anew, since things changed meanwhile."""
+        board, rules = self.board, self.board.rules
+        assessment = await self.assessor.weigh(event, rules.rules)
+        if board.rules is not rules or event.thread in board.open:
+            return False
+        if assessment.is_outage and tries < WEIGHING_TRIES_MAX:
+            waiting = Unweighed(event, tries, board.clock() + wait_after(tries), assessment.why)
+            key = timed(waiting.next_seconds, numbered(board.store.next_number(UNWEIGHED)))
+            board.store.put(UNWEIGHED, key, waiting)
+            if tries == 1:
+                self._decide(event, "unavailable", f"it will be weighed again: {assessment.why}")
+        else:
+            self._act_on(event, assessment)
+        return True
 
     def _route(self, event: Event) -> bool:
         """False if it must be weighed first."""
@@ -134,7 +169,7 @@ class Router:
             mandate=mandate,
             session=self.random_bytes(SESSION_ID_BYTES).hex(),
             outside=outside or None,
-            silent=bool(rules) and all(board.rules.rules[name].silent for name in rules),
+            silent=board.rules.are_silent(rules),
         )
         how = f"{cell.admission}, under {', '.join(rules)}" if rules else cell.admission
         outcome = f"taken on as {item.id}"

@@ -1,7 +1,7 @@
 """What an operator lets a profile take on: the mode, the rules, and who may ask on each watch."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from enum import StrEnum
 
 import msgspec
@@ -67,6 +67,9 @@ class Rules(Struct, frozen=True):
     def version(self) -> str:
         """Equal for equal rules, however they came about."""
         return _RULES.digest(msgspec.json.encode(self, order="sorted")).hex()[:VERSION_DIGITS]
+
+    def are_silent(self, names: Collection[str]) -> bool:
+        return bool(names) and all(self.rules[name].silent for name in names)
 
     def check(self) -> None:
         for what, count, most in (

@@ -1,7 +1,8 @@
 """Reading a profile's watches and doing the work: what is started when, and nothing else."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+import heapq
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
@@ -15,18 +16,20 @@ from sion.agent.messages import Reply
 from sion.agent.models import Prompt
 from sion.agent.redaction import Redactor
 from sion.agent.tools import Tool
-from sion.channels import Channel, ChannelError, Reading, Setting, service_of
+from sion.channels import Channel, Reading, Setting, service_of
 from sion.client import Wallet
-from sion.profiles.store import Profile
+from sion.errors import SionError
+from sion.profiles.store import Profile, Profiles
 from sion.store.files import InUse, locked
 from sion.work.assessor import Assessor
 from sion.work.board import Board
+from sion.work.faults import cause_of
 from sion.work.items import End, Item
 from sion.work.mandates import Publisher, why_lapsed
 from sion.work.orders import apply_orders
 from sion.work.outbox import Outbox
 from sion.work.routing import Router
-from sion.work.store import CURSORS, WorkStore
+from sion.work.store import CURSORS, TROUBLES, WorkStore
 from sion.work.tasks import Tasks
 from sion.work.working import Worker
 
@@ -40,6 +43,7 @@ WEIGHING_MAX = 4
 BOARD_LOCK = "board.lock"
 
 _RUN, _SEND, _PUBLISH, _ROUTE, _POLL = "run", "send", "publish", "route", "poll"
+_UNREAD = "it cannot be read: "
 
 
 def _open_channel(name: str, setting: Setting) -> AbstractAsyncContextManager[Channel]:
@@ -69,13 +73,14 @@ class Runner:
         self.board = board
         self.router = Router(board, profile.agent, assessor, runtime.random_bytes)
         self._runtime = runtime
+        self._profile = profile
         self._options = options
         self._stack = stack
         self._channels: dict[str, Channel] = {}
         self._opening = asyncio.Lock()
         self._publisher = Publisher(board, runtime.client, wallet)
         self._outbox = Outbox(board, self.channel)
-        self._worker = Worker(board, runtime, profile, self._publisher, self._tools, self.refresh)
+        self._worker = Worker(board, runtime, self._publisher, self._tools, self.refresh)
         self._tasks = Tasks(board.changed.set)
         self._running: set[int] = set()
         self._may_work = asyncio.Event()
@@ -83,13 +88,15 @@ class Runner:
 
     async def once(self) -> None:
         """Reads once, runs what that starts until it waits, and sends what it said."""
+        # Or with a node or a model that is slow to fail, one retry or another would always be due.
+        began = self.board.clock()
         async with self._tasks as tasks:
             await self.refresh(review=False)
             self._poll()
-            while self._route() or tasks:
+            while self._route(began) or tasks:
                 await self._wait()
             await self.refresh()
-            self._publish()
+            self._publish(began)
             await tasks.finish()
             # People hear that their request was taken on before anything comes of it.
             self._may_work.clear()
@@ -97,7 +104,7 @@ class Runner:
             self._send()
             await tasks.finish(_SEND)
             self._may_work.set()
-            while self._advance() or tasks:
+            while self._advance(began) or tasks:
                 await self._wait()
             await self.board.commit()
 
@@ -108,7 +115,7 @@ class Runner:
             tasks.start(_POLL, None, self._keep_polling())
             tasks.start("tick", None, self._keep_ticking())
             while True:
-                self._advance()
+                self._advance(self.board.clock())
                 await self._wait()
 
     async def refresh(self, *, review: bool = True) -> None:
@@ -121,8 +128,10 @@ class Runner:
         if review and self._checked_version != board.rules_version:
             self._checked_version = board.rules_version
             for item in list(board.open.values()):
-                if why := why_lapsed(item.mandate, board.rules):
+                if why := why_lapsed(item.mandate, board.rules, self._profile.agent):
                     board.revoke(item, why)
+                else:
+                    board.follow_silence(item)
         await board.commit()
 
     async def channel(self, name: str) -> Channel:
@@ -149,6 +158,7 @@ class Runner:
     async def _keep_polling(self) -> None:
         while True:
             await self.refresh()
+            await _as_it_stands(self._profile)
             self._poll()
             await self._runtime.sleep(self._options.poll_seconds)
 
@@ -164,45 +174,56 @@ class Runner:
         self.board.changed.clear()
         self._tasks.check()
 
-    def _advance(self) -> bool:
+    def _advance(self, now: float) -> bool:
         """Starts all that is due. Whether anything is under way."""
-        self._route()
-        self._publish()
+        self._route(now)
+        self._publish(now)
         self._start_runs()
         self._send()
         return bool(self._tasks)
 
     def _poll(self) -> None:
         async def poll(name: str) -> None:
+            take = self.router.take
             try:
-                is_new, channel = name not in self._channels, await self.channel(name)
-            except ChannelError as error:
-                await self.router.take(Reading(troubles={name: str(error)}))
-                return
-            if is_new:
-                await self.router.take(Reading(troubles={name: None}))
-            await channel.poll(self.watches_of(name), self.router.take, self._options.poll_seconds)
+                channel = await self.channel(name)
+                await channel.poll(self.watches_of(name), take, self._options.poll_seconds)
+            except Exception as error:  # a store that cannot be written fails here again
+                await take(Reading(troubles={name: _UNREAD + cause_of(error)}))
+            else:
+                # A trouble that the channel itself gave is the channel's to clear.
+                if (self.board.store.get(TROUBLES, name, str) or "").startswith(_UNREAD):
+                    await take(Reading(troubles={name: None}))
 
         for name in self.services:
             self._tasks.start(_POLL, object(), poll(name))
 
-    def _route(self) -> bool:
-        async def work_off(watch: str) -> None:
+    def _route(self, now: float) -> bool:
+        async def until_stopped(step: Callable[..., Awaitable[None]], *arguments: object) -> None:
             with suppress(Stopped):
-                await self.router.work_off(watch)
+                await step(*arguments)
 
-        if self.board.backlog and not self._runtime.switch.is_on:
+        tasks, router = self._tasks, self.router
+        if not self._runtime.switch.is_on:
             for watch in self.board.backlog:
-                if self._tasks.count(_ROUTE) < WEIGHING_MAX and not self._tasks.has(_ROUTE, watch):
-                    self._tasks.start(_ROUTE, watch, work_off(watch))
-        return bool(self._tasks.count(_ROUTE))
+                if tasks.count(_ROUTE) >= WEIGHING_MAX:
+                    break
+                if not tasks.has(_ROUTE, watch):
+                    tasks.start(_ROUTE, watch, until_stopped(router.work_off, watch))
+            if not tasks.has(_ROUTE, None) and (due := router.next_to_weigh_again(now)):
+                tasks.start(_ROUTE, None, until_stopped(router.weigh_again, *due))
+        return bool(tasks.count(_ROUTE))
 
-    def _publish(self) -> None:
-        for item in self.board.items.values():
-            if self._publisher.is_due(item) and not self._tasks.has(_PUBLISH, item.number):
+    def _publish(self, now: float) -> None:
+        if self._runtime.switch.is_on:
+            return
+        for item in self._publisher.due(now):
+            if not self._tasks.has(_PUBLISH, item.number):
                 self._tasks.start(_PUBLISH, item.number, self._publisher.publish(item))
 
     def _send(self) -> None:
+        if self._runtime.switch.is_on:
+            return
         for item in self._outbox.due(self._running):
             if not self._tasks.has(_SEND, item.thread):
                 self._tasks.start(_SEND, item.thread, self._outbox.send_next(item))
@@ -212,8 +233,10 @@ class Runner:
         running, slots = self._running, self._options.slots
         if len(running) > slots or self._runtime.switch.is_on:
             return
-        queued = (i for i in self.board.open.values() if i.is_runnable and i.number not in running)
-        for item in sorted(queued, key=lambda item: (not item.keeps_a_person_waiting, item.number)):
+        queued = (item for number, item in self.board.runnable.items() if number not in running)
+        for item in heapq.nsmallest(
+            slots + 1, queued, key=lambda item: (not item.keeps_a_person_waiting, item.number)
+        ):
             if len(running) >= slots + item.keeps_a_person_waiting:
                 return
             running.add(item.number)
@@ -227,7 +250,7 @@ class Runner:
                 board.tell(f"{item.id} runs")
                 await board.commit()
                 await self._may_work.wait()
-                await self._worker.run(item)
+                await self._worker.run(item, await _as_it_stands(self._profile))
                 if not (item.ending and item.ending.how is End.REVOKED):
                     board.tell(
                         f"{item.id}: {item.state}" + (f": {item.failed}" if item.failed else "")
@@ -265,14 +288,24 @@ async def open_runner(
         yield Runner(board, runtime, profile, wallet, assessor, options, stack)
 
 
+async def _as_it_stands(profile: Profile) -> Profile:
+    """A runner serves for months, and what its operator forbids meanwhile must hold."""
+    now = await asyncio.to_thread(Profiles().load, profile.name)
+    if (now.agent, now.wallet, now.chain) != (profile.agent, profile.wallet, profile.chain):
+        raise SionError(f"{profile.name} is now another agent's profile; start its runner again")
+    return now
+
+
 async def _assessor(
     runtime: Runtime, profile: Profile, options: Options, say: Callable[[str], None]
 ) -> Assessor:
-    settings = profile.settings
-    models = await runtime.open_models(options.assess_with or settings.models[:1])
-    prices, redact = Prices(settings.model_prices), await asyncio.to_thread(Redactor.load)
+    await runtime.open_models(options.assess_with or profile.settings.models[:1])
+    redact = await asyncio.to_thread(Redactor.load)
 
     async def ask(prompt: Prompt) -> Reply:
+        settings = (await _as_it_stands(profile)).settings
+        models = await runtime.open_models(options.assess_with or settings.models[:1])
+        prices = Prices(settings.model_prices)
         agents, run = profile.lineage or (profile.agent,), runtime.random_bytes(8).hex()
         payer = Payer(agents, profile.wallet, "assessor", run, settings.run_budget, profile.name)
         chain = runtime.chain_for(payer, prices, lambda line: say(f"the assessor: {redact(line)}"))

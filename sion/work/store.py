@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -19,8 +20,9 @@ from sion.work.rules import Rules
 
 STORE_VERSION = 1
 
-META, SEEN, CURSORS, TROUBLES, BACKLOG, ITEMS, ACTIVE, DECISIONS, ORDERS = _TABLES = (
-    *("meta", "seen", "cursors", "troubles", "backlog", "items", "active", "decisions", "orders"),
+META, SEEN, CURSORS, TROUBLES, BACKLOG, UNWEIGHED, ITEMS, ACTIVE, DECISIONS, ORDERS = _TABLES = (
+    *("meta", "seen", "cursors", "troubles", "backlog", "unweighed"),
+    *("items", "active", "decisions", "orders"),
 )
 _RULES, _RULES_VERSION = "rules", "rules version"
 
@@ -36,6 +38,11 @@ def numbered(number: int) -> str:
     return f"{number:012}"
 
 
+def timed(seconds: float, name: str) -> str:
+    """A key that sorts by its time."""
+    return f"{seconds:020.6f} {name}"
+
+
 class WorkStore:
     """Changes are staged at once and committed together, so the disk only ever holds the state
     as it was between two awaits."""
@@ -44,6 +51,8 @@ class WorkStore:
         """It blocks, as do all that read."""
         self.profile = checked_name(profile)
         self.folder = work_folder(profile)
+        self.damaged: dict[tuple[str, str], str] = {}
+        """By table and key, what to tell of each record that a scan has passed over."""
         self._records = Records(self.folder, STORE_VERSION, _TABLES)
         self._staged: dict[tuple[str, str], bytes | None] = {}
         self._committing: dict[tuple[str, str], bytes | None] = {}
@@ -80,7 +89,13 @@ class WorkStore:
     def scan(self, table: str, kind: type[T]) -> dict[str, T]:
         """As committed."""
         found = self._records.read(lambda tables: list(tables.scan(table)))
-        return {key.decode(): self._decoded(value, kind) for key, value in found}
+        return dict(self._readable(table, found, kind))
+
+    def first(self, table: str, kind: type[T]) -> tuple[str, T] | None:
+        """As committed."""
+        count = 1 + len(self.damaged)
+        found = self._records.read(lambda tables: list(islice(tables.scan(table), count)))
+        return next(self._readable(table, found, kind), None)
 
     def next_number(self, counter: str) -> int:
         self.put(META, counter, number := (self.get(META, counter, int) or 0) + 1)
@@ -119,7 +134,20 @@ class WorkStore:
         )
 
     def active_items(self) -> Iterator[Item]:
-        return map(self.item, self.scan(ACTIVE, bool))
+        def read(tables: Tables) -> list[tuple[bytes, bytes]]:
+            return [(key, tables.get(ITEMS, key) or b"") for key, _ in tables.scan(ACTIVE)]
+
+        return (item for _, item in self._readable(ITEMS, self._records.read(read), Item))
+
+    def _readable(
+        self, table: str, records: Iterable[tuple[bytes, bytes]], kind: type[T]
+    ) -> Iterator[tuple[str, T]]:
+        for key, value in records:
+            try:
+                yield key.decode(), self._decoded(value, kind)
+            except StoreError as error:
+                name = key.decode(errors="replace")
+                self.damaged[table, name] = f"{table} {name.lstrip('0')} is passed over: {error}"
 
     async def _write(self) -> None:
         def write(tables: Tables) -> None:
@@ -140,7 +168,7 @@ class WorkStore:
     def _decoded(self, value: bytes, kind: type[T]) -> T:
         try:
             return msgspec.json.decode(value, type=kind)
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, UnicodeError) as error:
             raise StoreError(
                 f"a record in {self.folder} is damaged ({error}); restore a backup"
             ) from None

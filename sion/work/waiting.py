@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 
-from sion.agent.sessions import agents_folder
 from sion.channels import service_of
-from sion.work.items import Item, Stage
-from sion.work.store import TROUBLES, WorkStore
+from sion.client.sentences.phrases import counted
+from sion.profiles.store import Profiles
+from sion.work.items import Item, Stage, Unweighed
+from sion.work.store import TROUBLES, UNWEIGHED, WorkStore, work_folder
 
 
 def needs_person() -> list[tuple[str, str]]:
     """Subjects and sentences, for every profile. It blocks."""
     found: list[tuple[str, str]] = []
-    for path in sorted((agents_folder() / "work").glob("*/data.mdb")):
-        with WorkStore(path.parent.name) as store:
+    for profile in Profiles().names():
+        if not work_folder(profile).exists():
+            continue
+        with WorkStore(profile) as store:
             for item in store.active_items():
                 subject = f"work {store.profile}/{item.id}"
                 found += ((subject, each) for each in _needs(item, f"{store.profile} {item.id}"))
@@ -21,6 +24,10 @@ def needs_person() -> list[tuple[str, str]]:
             for key, trouble in store.scan(TROUBLES, str).items():
                 if key in current:
                     found.append((f"watch {store.profile}/{key}", trouble))
+            if unweighed := list(store.scan(UNWEIGHED, Unweighed).values()):
+                count, why = counted(len(unweighed), "message"), unweighed[-1].error
+                found.append((f"work {profile}", f"{count} will be weighed again: {why}"))
+            found += ((f"work {profile}", damage) for damage in store.damaged.values())
     return found
 
 

@@ -1,8 +1,9 @@
 """What a thread is told about work, what the model is told about a thread, and the limits on it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
+from sion.channels import service_of
 from sion.errors import SionError
 from sion.text import clipped
 
@@ -24,6 +25,11 @@ FAILED = (
 _PROMISE = "I'll write here when it's ready, or if I need a decision."
 _MARKDOWN_LINK = re.compile(r"!?\[([^\]]*)\]\([^)]*\)")
 _LINK_OR_MENTION = re.compile(r"://|^\W*www\.|@\w|[<>]", re.IGNORECASE)
+_MENTION = r"(?<![a-z0-9])(?P<at>@|&commat;|&#0*64;|&#x0*40;)(?=(?P<name>[\w/-]+|[&\\]))"
+# Code notifies nobody, and must stay fit to copy.
+_CODE = r"^```\w*\n.*?^```$|(?<![\\`])`[^`\n]+`(?!`)"
+_PING = re.compile(_MENTION, re.IGNORECASE)
+_PING_IN_MARKDOWN = re.compile(f"{_CODE}|{_MENTION}", re.IGNORECASE | re.MULTILINE | re.DOTALL)
 
 
 def title_of(*candidates: str | None) -> str:
@@ -53,6 +59,15 @@ def quoted(name: str, text: str) -> str:
     """No line of the text can pass for anyone else's, or for the runtime's."""
     lines = text.strip().splitlines() or [""]
     return "\n".join((f"{clipped(name, 80)} wrote:", *(f"> {line}" for line in lines)))
+
+
+def without_pings(text: str, allowed: Container[str], thread: str) -> str:
+    """A space of no width keeps anyone else's name, or a team's, from notifying them."""
+
+    def defused(found: re.Match[str]) -> str:
+        return found[0] + "\u200b" * bool(found["at"] and found["name"].lower() not in allowed)
+
+    return (_PING_IN_MARKDOWN if service_of(thread) == "github" else _PING).sub(defused, text)
 
 
 def checked_message(text: str, words_max: int) -> str:

@@ -16,11 +16,11 @@ from sion.agent.record import Duty, SessionRecord
 from sion.agent.sessions import SESSIONS
 from sion.agent.tools import CallFailed, Output, Tool, as_output
 from sion.agent.tools.ledger import ledger_tools
-from sion.errors import SionError
 from sion.profiles import conversations
 from sion.profiles.store import Profile
 from sion.work import briefing, wording
 from sion.work.board import Board
+from sion.work.faults import cause_of
 from sion.work.items import Approval, End, Item
 from sion.work.mandates import Publisher
 from sion.work.reporting import Reporter
@@ -38,28 +38,29 @@ _INTERRUPTED = "a restart interrupted this work; go on from where you were, and 
 class Worker:
     board: Board
     runtime: Runtime
-    profile: Profile
     publisher: Publisher
     extra_tools: ExtraTools
     refresh: Callable[[], Awaitable[None]]
     """Takes in new rules and orders, which may end any item."""
 
-    async def run(self, item: Item) -> None:
+    async def run(self, item: Item, profile: Profile) -> None:
         board, interrupted = self.board, item.in_run
         item.in_run, item.has_reported = True, item.has_reported and interrupted
         board.save(item)
         await board.commit()
         try:
-            async with await self._held(item) as conversation:
+            async with await self._held(item, profile) as conversation:
                 await self._converse(item, conversation, interrupted)
                 self._conclude(item, conversation)
-        except SionError as error:
+        except Exception as error:  # or the same item would end every runner after this one
             item.in_run = False
-            self._fail(item, str(error))
+            self._fail(item, cause_of(error))
         board.save(item)
         await board.commit()
 
-    async def _held(self, item: Item) -> AbstractAsyncContextManager[Conversation]:
+    async def _held(
+        self, item: Item, profile: Profile
+    ) -> AbstractAsyncContextManager[Conversation]:
         def on_event(event: Event) -> None:
             if isinstance(event, Noticed):
                 self.board.tell(f"{item.id}: {event.text}")
@@ -67,8 +68,8 @@ class Worker:
         async def equip(held: Conversation, equipment: Equipment, _: AsyncExitStack) -> None:
             await self._equip(item, held, equipment)
 
-        settings = msgspec.structs.replace(self.profile.settings, may_ask=False)
-        profile = msgspec.structs.replace(self.profile, settings=settings)
+        settings = msgspec.structs.replace(profile.settings, may_ask=False)
+        profile = msgspec.structs.replace(profile, settings=settings)
         runtime, audience = self.runtime, Audience(on_event)
         if await runtime.store.scan(SESSIONS, item.session, SessionRecord):
             return conversations.take(runtime, profile, item.session, audience, equip=equip)
@@ -113,8 +114,11 @@ class Worker:
             item.approval = Approval(waiting.request, session.turn, waiting.call.text, waiting.why)
         elif record.status is not Status.DONE:
             self._fail(item, f"{record.status}: {record.why}")
-        elif not item.has_reported:
-            Reporter(self.board, item, conversation).finish_with(session.messages[-1].text)
+        elif not (item.has_reported or item.question or item.blocked or item.failed):
+            if last_words := session.messages[-1].text.strip():
+                Reporter(self.board, item, conversation).finish_with(last_words)
+            else:
+                self._fail(item, "its model ended with no report and no words")
 
     def _fail(self, item: Item, why: str) -> None:
         if not item.ending:
@@ -128,17 +132,24 @@ class Worker:
             if item.ending and item.ending.how in (End.STOPPED, End.REVOKED):
                 conversation.stop()
 
-        equipment.tools[:] = [
-            self._under_mandate(item, conversation, tool) if tool.effect is Effect.SPEND else tool
-            for tool in equipment.tools
-        ]
+        def news() -> Say | None:
+            heard = conversation.record.heard
+            if item.ending or not (said := briefing.news(item, heard)):
+                return None
+            # What it reported before is no reply to a person who has written since.
+            item.has_reported &= not any(each.directs for each in item.inputs[heard : said.heard])
+            return said
+
+        for place, tool in enumerate(equipment.tools):
+            if tool.effect is Effect.SPEND:
+                equipment.tools[place] = self._under_mandate(item, conversation, tool)
+            elif tool.effect.leaves:
+                equipment.tools[place] = _while_open(item, tool)
         equipment.tools += Reporter(self.board, item, conversation).tools()
         equipment.tools += await self.extra_tools(item)
         equipment.briefing.append(briefing.SYSTEM)
         equipment.before_step.append(check_mandate)
-        equipment.news = lambda: (
-            None if item.ending else briefing.news(item, conversation.record.heard)
-        )
+        equipment.news = news
 
     def _under_mandate(self, item: Item, conversation: Conversation, tool: Tool) -> Tool:
         """Nothing is spent before the mandate is on the ledger, and a payment names it."""
@@ -146,8 +157,7 @@ class Worker:
         async def claim() -> bytes:
             if item.claim is None:
                 await self.publisher.publish(item)
-            if item.ending:
-                raise CallFailed(f"not sent: this work is {item.state}")
+            _check_open(item)
             if item.claim is None:
                 raise CallFailed(f"not sent: its mandate is not on the ledger: {item.claim_error}")
             return bytes.fromhex(item.claim)
@@ -177,3 +187,18 @@ class Worker:
         return replace(
             tool, run=run, reconcile=tool.reconcile and reconcile, prepare=tool.prepare and prepare
         )
+
+
+def _check_open(item: Item) -> None:
+    if item.ending:
+        raise CallFailed(f"not sent: this work is {item.state}")
+
+
+def _while_open(item: Item, tool: Tool) -> Tool:
+    """Once work has reported its end, no stop and no change of the rules reaches its run."""
+
+    async def run(call: Call) -> str | Output:
+        _check_open(item)
+        return await tool.run(call)
+
+    return replace(tool, run=run)

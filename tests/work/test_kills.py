@@ -6,7 +6,6 @@ import multiprocessing
 import os
 import random
 import signal
-from collections import Counter
 
 import pytest
 import uvloop
@@ -15,13 +14,13 @@ from sion.channels.github.channel import open_github
 from sion.channels.github.pace import LIFTED
 from sion.profiles.runtimes import open_runtimes
 from sion.store.records import Records
-from sion.work.items import End, Item
+from sion.work.items import Item
 from sion.work.rules import Admission, Mode, Rule, Rules, Watch
 from sion.work.runner import Options, open_runner
 from sion.work.store import ITEMS, WorkStore
 from tests.agent.rigs import pay
 from tests.github_server import github_server
-from tests.work.rigs import keep_profile, report, verdict
+from tests.work.rigs import ask, keep_profile, report, verdict
 
 # Forked from a process that has imported all this, a runner starts in milliseconds.
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -55,36 +54,74 @@ def run_once(environment, profile, assessor, fatal_write, when):
     uvloop.run(once())
 
 
-@pytest.mark.parametrize("when", ["before", "after"])
-async def test_nothing_is_lost_or_repeated(helper, scripted, when):
-    chance, assessor = random.Random(f"kills {when}"), scripted(verdict("triage"))
-    profile = await keep_profile(helper, scripted(pay("0.01"), report("ready", "Paid.")))
-    with WorkStore("helper") as store:
-        store.change_rules(lambda _: RULES)
+@pytest.fixture
+def killing(helper, scripted):
+    """Before each run, `write(repo)` says what people say. After it, this gives all the items and
+    all that was posted, by thread."""
 
-    async def is_killed(fatal_write=None):
-        arguments = dict(os.environ) | hub.environment, profile, assessor, fatal_write, when
-        (process := PROCESSES.Process(target=run_once, args=arguments)).start()
-        await asyncio.to_thread(process.join)
-        assert process.exitcode in (0, -signal.SIGKILL)
-        return process.exitcode != 0
+    async def steps(script, write, when):
+        chance, assessor = random.Random(f"kills {when}"), scripted(verdict("triage"))
+        profile = await keep_profile(helper, scripted(*script))
+        with WorkStore("helper") as store:
+            store.change_rules(lambda _: RULES)
 
-    async with github_server(limits=False) as hub:
-        repo, asked = hub.repo("acme/app"), []
-        await is_killed()
-        for step in itertools.count(1):
-            asked.append(repo.open_issue("dana", "A fault", "@sion-helper fix it")["number"])
-            if not await is_killed(step):
-                break
-            if chance.random() < 0.3:  # also while it recovers
-                await is_killed(chance.randint(1, 8))
+        async def is_killed(fatal_write=None):
+            moment = when or chance.choice(["before", "after"])
+            arguments = dict(os.environ) | hub.environment, profile, assessor, fatal_write, moment
+            (process := PROCESSES.Process(target=run_once, args=arguments)).start()
+            await asyncio.to_thread(process.join)
+            assert process.exitcode in (0, -signal.SIGKILL)
+            return process.exitcode != 0
+
+        async with github_server(limits=False) as hub:
+            repo = hub.repo("acme/app")
             await is_killed()
+            for step in itertools.count(1):
+                write(repo)
+                if not await is_killed(step):
+                    break
+                if chance.random() < 0.3:  # also while it recovers
+                    await is_killed(chance.randint(1, 8))
+                await is_killed()
+                with WorkStore("helper") as store:
+                    items = list(store.scan(ITEMS, Item).values())
+                assert all(item.is_active == (not item.ending) for item in items), step
+                yield [(item.state, _posted_for(item, hub)) for item in items]
+        assert step > 15
 
-            with WorkStore("helper") as store:
-                items = list(store.scan(ITEMS, Item).values())
-            assert [item.thread for item in items] == [f"github:acme/app#{n}" for n in asked], step
-            assert (items[-1].state, items[-1].is_active) == (End.COMPLETED, False), step
-            said = Counter((number, text == "Paid.") for _, number, text in hub.posted)
-            assert said == dict.fromkeys(itertools.product(asked, (False, True)), 1), step
-            assert round(20 - await helper.remaining_usd(), 6) == len(asked) / 100, step
-    assert step > 15
+    return steps
+
+
+def _posted_for(item, hub):
+    return [text[:5] for _, number, text in hub.posted if item.thread.endswith(f"#{number}")]
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+async def test_no_request_or_payment_is_lost_or_repeated(killing, helper, when):
+    asked = []
+
+    def write(repo):
+        asked.append(repo.open_issue("dana", "A fault", "@sion-helper fix it"))
+
+    async for work in killing([pay("0.01"), report("ready", "Paid.")], write, when):
+        assert work == [("completed", ["On it", "Paid."])] * len(asked)
+        assert round(20 - await helper.remaining_usd(), 6) == len(asked) / 100
+
+
+async def test_nor_is_weighed_work_a_question_an_answer_or_a_stop(killing):
+    """Each issue is weighed and asked about, and with the next one answered or stopped."""
+    numbers = []
+    script = [ask(), {"say": "Asked."}, report("ready", "Blue.", when="dana wrote:\n> blue")]
+    fates = [("completed", "Blue."), ("stopped", "Stopp")]
+
+    def write(repo):
+        if numbers:
+            repo.comment(numbers[-1], "dana", "blue" if len(numbers) % 2 else "stop")
+        numbers.append(repo.open_issue("dana", "A fault", "It broke.")["number"])
+
+    async for work in killing(script, write, None):
+        ended = itertools.islice(itertools.cycle(fates), len(numbers) - 1)
+        assert work == [
+            *((state, ["I'm t", "Which", last]) for state, last in ended),
+            ("waiting for an answer", ["I'm t", "Which"]),
+        ]

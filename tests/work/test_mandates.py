@@ -1,11 +1,13 @@
+import asyncio
 import socket
 
 import pytest
 from msgspec.structs import replace
 
 from sion.client import PayloadKind
+from sion.errors import SionError
 from sion.work import waiting, wording
-from sion.work.mandates import RETRY_SECONDS
+from sion.work.mandates import RETRY_SECONDS, Publisher
 from sion.work.rules import Admission, Mode, Rule, Watch
 from tests.agent.rigs import call, pay
 from tests.work.rigs import LISTS, WATCH, report
@@ -33,7 +35,8 @@ async def test_a_payment_names_the_mandate_that_the_ledger_commits_to(desk, help
         (True, {"mode": Mode.OFF, "rules": {}}, None),
         (False, {"mode": Mode.OFF}, "the mode is off"),
         (False, {"rules": {"other": Rule("Else.")}}, "triage was dropped"),
-        (False, {"rules": {"triage": Rule("Reworded.")}}, None),
+        (False, {"rules": {"triage": Rule("Look into typos.")}}, "triage was replaced"),
+        (False, {"rules": {"triage": Rule("look  into\nfaults.")}}, None),
         (
             False,
             {"watches": {WATCH: replace(LISTS, listed_unaddressed=Admission.IGNORE)}},
@@ -80,3 +83,17 @@ async def test_nothing_is_spent_while_the_ledger_refuses_the_mandate(desk, helpe
     await desk.once()
     assert (desk.chat.sent[-1], await helper.remaining_usd()) == ("No.", 20)
     assert helper.wallets.names() == ["helper"]
+
+
+@pytest.mark.parametrize("error", [SionError("it timed out"), KeyError("status")])
+async def test_once_ends_though_claims_are_slow_to_fail(desk, monkeypatch, error):
+    async def fail(*_):
+        desk.now += RETRY_SECONDS
+        raise error
+
+    monkeypatch.setattr(Publisher, "_issue", fail)
+    await desk.hire({"say": "Done."})
+    for thread in (1, 2):
+        desk.chat.says("dana", "Go.", thread=thread)
+    await asyncio.wait_for(desk.once(), 20)
+    assert (desk.states, len(waiting.needs_person())) == (["completed"] * 2, 2)

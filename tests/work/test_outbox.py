@@ -1,5 +1,6 @@
 from sion.channels import SendFailed, Throttled
 from sion.work import waiting
+from tests.work.rigs import ask
 
 
 async def test_eight_tries_then_the_operator_and_always_in_order(desk):
@@ -41,3 +42,26 @@ async def test_a_final_refusal_waits_at_once_and_holds_up_no_other_thread(desk):
         desk.chat.says("dana", "Go.", thread=thread)
     await desk.once()
     assert (len(desk.chat.sent), len(waiting.needs_person())) == (2, 1)
+
+
+async def test_an_unexpected_error_costs_one_try_and_shows_no_secret(desk, monkeypatch):
+    monkeypatch.setenv("X_TOKEN", "very-secret")
+    await desk.hire({"say": "Done, @dana and @everyone."})
+    desk.chat.says("dana", "Go.")
+    desk.chat.failures = [ValueError("bad very-secret")]
+    assert "ValueError: bad [secret X_TOKEN]" in "".join(await desk.once())
+    desk.now += 60
+    await desk.once()
+    assert desk.chat.unsure == [None, 1_000_000, None]
+    assert desk.chat.sent[1] == "Done, @dana and @\u200beveryone."
+
+
+async def test_stopped_work_asks_nothing_more(desk):
+    await desk.hire(ask())
+    desk.chat.says("dana", "Go.")
+    desk.chat.failures = [SendFailed("it is down")]
+    await desk.once()
+    await desk.order("stop")
+    desk.now += 60
+    await desk.once()
+    assert [text[:5] for text in desk.chat.sent] == ["On it", "Stopp"]

@@ -1,11 +1,14 @@
 import pytest
 from msgspec.structs import replace
 
+from sion.agent.asking import Asker
+from sion.agent.models import OverBudget
 from sion.agent.sessions import SessionStore
 from sion.channels import Author, Reading
 from sion.work import waiting
+from sion.work.routing import WEIGHING_TRIES_MAX
 from sion.work.rules import Admission, Mode, Rule
-from tests.agent.rigs import pay
+from tests.agent.rigs import call, pay
 from tests.work.rigs import LISTS, WATCH, ask, report, verdict
 
 SUPPORT = {WATCH: replace(LISTS, unlisted_addressed=Admission.EXPLICIT)}
@@ -128,3 +131,69 @@ async def test_a_trouble_is_told_once_and_waits_until_it_is_over(desk):
             await runner.router.take(Reading(troubles={WATCH: trouble}))
         assert waiting.needs_person() == [(f"watch helper/{WATCH}", "it is gone")] * count
     assert desk.lines == [f"{WATCH}: it is gone", f"{WATCH}: it can be read again"]
+
+
+async def spent(*_):
+    raise OverBudget("the day's budget is spent")
+
+
+async def test_an_outage_of_the_assessor_loses_nothing_and_holds_up_nobody(desk, monkeypatch):
+    await desk.hire(ask())
+    for thread in (1, 2):
+        desk.chat.says("dana", "It broke.", thread=thread, addressed=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(Asker, "ask", spent)
+        await desk.once()
+    assert "2 messages will be weighed again" in waiting.needs_person()[0][1]
+    desk.chat.says("dana", "Fix it.", thread=2)
+    await desk.once()
+    desk.now += 60
+    await desk.once()
+    assert [(item.thread[-1], item.inputs) for item in desk.items] == [("2", []), ("1", [])]
+    assert all("It asks" in sentence for _, sentence in waiting.needs_person())
+
+
+async def test_weighing_is_given_up_after_a_day(desk, monkeypatch):
+    await desk.hire()
+    monkeypatch.setattr(Asker, "ask", spent)
+    desk.chat.says("dana", "It broke.", addressed=False)
+    async with desk.runner() as runner:
+        for _ in range(WEIGHING_TRIES_MAX):
+            await runner.once()
+            desk.now += 3600
+    assert [each.outcome for each in desk.decisions] == ["unavailable"] * 2
+    assert waiting.needs_person() == []
+
+
+async def test_a_stop_waits_for_no_weighing_on_another_thread(desk):
+    await desk.hire(report("waiting"))
+    desk.chat.says("dana", "Go.")
+    await desk.once()
+    desk.chat.says("dana", "It broke.", thread=2, addressed=False)
+    desk.chat.says("dana", "stop")
+    async with desk.runner() as runner:
+        await runner.router.take(Reading(desk.chat.events))
+    assert desk.states == ["stopped"]
+
+
+async def test_a_rule_made_silent_silences_its_open_work(desk):
+    await desk.hire(report("waiting"), {"say": "."}, report("ready"))
+    desk.chat.says("dana", "It broke.", addressed=False)
+    await desk.once()
+    desk.set_rules(rules={"triage": Rule("Look into faults.", silent=True)})
+    await desk.order("answer", text="go on")
+    await desk.once()
+    assert (desk.states, len(desk.chat.sent)) == (["completed"], 1)
+
+
+async def test_what_revoked_work_handed_back_is_still_weighed(desk):
+    await desk.hire(
+        *[call("work_hand_back", why="Another job."), report("waiting"), {"say": "."}] * 2
+    )
+    desk.chat.says("dana", "It broke.", addressed=False)
+    await desk.once()
+    extra = desk.chat.says("dana", "Paint the roof.")
+    await desk.once()
+    desk.set_rules(mode=Mode.OFF)
+    await desk.once()
+    assert (desk.states[0], desk.items[1].mandate.request) == ("revoked", extra)

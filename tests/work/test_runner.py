@@ -1,14 +1,19 @@
 import asyncio
+import dataclasses
 import os
 from contextlib import asynccontextmanager
 
 import pytest
+from msgspec.structs import replace
 
+from sion.agent import Level
 from sion.channels import Reading
+from sion.errors import SionError
+from sion.profiles.store import Profiles
 from sion.store.files import InUse, locked
-from sion.work import orders
+from sion.work import orders, waiting
 from sion.work.rules import Rules
-from sion.work.store import work_folder
+from sion.work.store import ITEMS, WorkStore, numbered, work_folder
 from tests.agent.rigs import call, pay
 from tests.work.rigs import report
 
@@ -90,3 +95,78 @@ async def test_a_second_runner_is_refused(desk):
         pytest.raises(InUse, match=f"another runner works for helper.*process {os.getpid()}"),
     ):
         await desk.once()
+
+
+async def test_a_message_after_a_report_is_still_answered(desk):
+    await desk.hire(report("waiting"), {"when": "> blue", "say": "Blue it is."})
+    desk.chat.says("dana", "Go.")
+
+    async def equip(conversation, equipment, stack):
+        async def write():
+            if conversation.session.turn == len(desk.chat.events) == 1:
+                await runner.router.take(Reading([desk.chat.says("dana", "blue")]))
+
+        equipment.before_step.append(write)
+
+    async with desk.runner(equip=equip) as runner:
+        await runner.once()
+    assert desk.chat.sent[1:] == ["Blue it is."]
+
+
+async def test_a_subagent_stops_with_its_work(desk, helper, scripted):
+    aide = scripted(call("ledger_balance"), pay())
+    spawn = call("agent_spawn", name="aide", budget="5", task="Buy it.")
+    await desk.hire(spawn, delegate=True, subagent_models=(aide,))
+    desk.chat.says("dana", "Go.")
+    async with desk.runner() as runner:
+        refresh = runner._worker.refresh
+
+        async def stop_once_it_works():
+            if any(each.parent for each in await runner._runtime.store.sessions()):
+                runner.board.store.change_rules(lambda _: Rules())
+            await refresh()
+
+        runner._worker = dataclasses.replace(runner._worker, refresh=stop_once_it_works)
+        await runner.once()
+    events = (await helper.client.events()).events
+    assert desk.states == ["revoked"]
+    assert [each for each in events if each.kind == "agent.paid"] == []
+
+
+async def test_a_changed_profile_holds_from_the_next_run(desk, helper):
+    await desk.hire(pay())
+    desk.chat.says("dana", "Go.")
+    async with desk.runner() as runner:
+        await desk.hire(pay(), level=Level.L5)
+        await runner.once()
+        assert runner.board.items[1].state == "waiting for approval"
+        desk.profile = replace(desk.profile, agent="ab" * 32)
+        Profiles().save(desk.profile, overwrite=True)
+        with pytest.raises(SionError, match="another agent's profile"):
+            await asyncio.wait_for(runner.serve(), 20)
+    await desk.once()
+    assert (desk.states, await helper.remaining_usd()) == (["revoked"], 20)
+
+
+async def test_a_poll_that_raises_is_a_trouble_until_one_does_not(desk, monkeypatch):
+    await desk.hire()
+    with monkeypatch.context() as patch:
+        patch.setattr(desk.chat, "poll", None)
+        await desk.once()
+    assert "unexpected TypeError" in waiting.needs_person()[0][1]
+    await desk.once()
+    assert waiting.needs_person() == []
+
+
+async def test_a_damaged_item_is_reported_and_holds_up_no_other(desk):
+    await desk.hire(report("waiting"))
+    for thread in (1, 2):
+        desk.chat.says("dana", "Go.", thread=thread)
+    await desk.once()
+    for item in ("w1", "w2"):
+        await desk.order("stop", item)
+    with WorkStore("helper") as store:
+        store.put(ITEMS, numbered(1), "no item")
+        await store.commit()
+    assert "items 1 is passed over" in (await desk.once())[0]
+    assert (desk.states, len(waiting.needs_person())) == (["stopped"], 1)

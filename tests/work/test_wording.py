@@ -1,7 +1,14 @@
 import pytest
 
 from sion.errors import SionError
-from sion.work.wording import checked_message, checked_question, cut, quoted, title_of
+from sion.work.wording import (
+    checked_message,
+    checked_question,
+    cut,
+    quoted,
+    title_of,
+    without_pings,
+)
 
 
 def test_a_title_is_twelve_words_with_no_link_or_mention():
@@ -44,3 +51,15 @@ def test_a_bad_question_is_refused(question, choices):
 def test_the_longest_question_fits_a_chat():
     question, choices = "Is a?b=1 " + "word " * 57 + "fine?", ["word " * 8] * 5
     assert checked_question(question, choices, 100)[0] == question
+
+
+@pytest.mark.parametrize(
+    ("thread", "text"),
+    [
+        ("github:a/b#1", "@Dana, ask @~erin, _@~erin_, &#64;~erin or @~dana/all at a@example.org"),
+        ("github:a/b#1", "`a|b` @~erin `@fixture`\n```python\n@cache\n```\n> @~erin \\`@~erin`"),
+        ("telegram:-1", "@dana `@~erin`"),
+    ],
+)
+def test_only_the_allowed_are_pinged(thread, text):
+    assert without_pings(text.replace("~", ""), {"dana"}, thread) == text.replace("~", "\u200b")

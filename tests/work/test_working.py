@@ -2,7 +2,9 @@ import pytest
 
 from sion.agent import Level, Say
 from sion.agent.asking import KillSwitch
+from sion.agent.policy import Effect
 from sion.agent.sessions import SessionError, SessionStore, agents_folder
+from sion.agent.tools import Tool, object_schema
 from sion.errors import SionError
 from sion.work import waiting, wording
 from tests.agent.rigs import call, pay
@@ -111,7 +113,7 @@ async def test_the_kill_switch_holds_runs_and_weighing_and_loses_nothing(desk):
     desk.chat.says("dana", "Go.")
     desk.chat.says("dana", "It broke.", thread=2, addressed=False)
     await desk.once()
-    assert desk.states == ["queued"]
+    assert (desk.states, desk.chat.sent, desk.items[0].claim) == (["queued"], [], None)
     switch.set(False)
     desk.chat.events.clear()
     await desk.once()
@@ -123,3 +125,38 @@ async def test_a_session_that_cannot_start_fails_its_item_alone(desk):
     desk.chat.says("dana", "Go.")
     await desk.once()
     assert "missing" in desk.items[0].failed
+
+
+async def test_an_unexpected_error_fails_its_item_alone(desk):
+    async def equip(conversation, equipment, stack):
+        if conversation.record.duty.name == "w1":
+            raise KeyError("choices")
+
+    await desk.hire({"say": "Done."})
+    for thread in (1, 2):
+        desk.chat.says("dana", "Go.", thread=thread)
+    async with desk.runner(equip=equip) as runner:
+        await runner.once()
+    assert desk.states == ["failed", "completed"]
+    assert desk.items[0].failed == "an unexpected KeyError: 'choices'"
+
+
+async def test_a_run_with_nothing_to_say_has_failed(desk):
+    await desk.hire({"say": " "})
+    desk.chat.says("dana", "Go.")
+    await desk.once()
+    assert desk.chat.sent[1:] == [wording.FAILED]
+
+
+async def test_nothing_leaves_once_the_work_has_ended(desk):
+    async def mail(_):
+        return "mailed"
+
+    async def equip(conversation, equipment, stack):
+        equipment.tools.append(Tool("mail", "Mail.", object_schema(), Effect.EXTERNAL, mail))
+
+    await desk.hire(report("ready"), call("mail"))
+    desk.chat.says("dana", "Go.")
+    async with desk.runner(equip=equip) as runner:
+        await runner.once()
+    assert (await answers(desk.items[0]))[1] == "not sent: this work is completed"
