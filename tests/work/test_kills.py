@@ -10,6 +10,8 @@ import signal
 import pytest
 import uvloop
 
+from sion.agent.messages import PersonMessage
+from sion.agent.sessions import SessionStore
 from sion.channels.github.channel import open_github
 from sion.channels.github.pace import LIFTED
 from sion.profiles.runtimes import open_runtimes
@@ -86,10 +88,21 @@ def killing(helper, scripted):
                 with WorkStore("helper") as store:
                     items = list(store.scan(ITEMS, Item).values())
                 assert all(item.is_active == (not item.ending) for item in items), step
+                await _check_sessions(items[-2:])
                 yield [(item.state, _posted_for(item, hub)) for item in items]
         assert step > 15
 
     return steps
+
+
+async def _check_sessions(items):
+    """A restart gives the model no message twice, and refuses it no call as a repeat."""
+    async with SessionStore.open() as store:
+        for item in items:
+            session = await store.read(item.session)
+            told = [each for each in session.messages if isinstance(each, PersonMessage)]
+            assert len(told) == 1 + sum(each.text != "stop" for each in item.inputs)
+            assert all(result.status == "ok" for _, result in session.answered())
 
 
 def _posted_for(item, hub):
