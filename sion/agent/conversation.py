@@ -163,7 +163,7 @@ class Conversation:
         self, answer: Answer | None = None, *, within: Run | None = None
     ) -> SessionRecord:
         """Goes on from the last stored step. A new session's first answer says its task."""
-        self.current = within or self._new_run()
+        self.current = within or self._new_run(self._equipment.before_step)
         session, emit = self.session, self.audience.on_event
         if answer is None and (waiting := self.record.waiting):
             # Judged anew, it would run unapproved once the taint that held it had lapsed.
@@ -218,7 +218,7 @@ class Conversation:
         return {"marks": marks, "heard": self.record.heard if said.heard is None else said.heard}
 
     async def _before_step(self) -> None:
-        for step in self._equipment.before_step:
+        for step in self.current.brake.before_step:
             await step()
         self.current.brake.check()
 
@@ -287,9 +287,10 @@ class Conversation:
             if not any(map(Rule.parse(text).names, self.toolset.tools)) and not self.record.parent:
                 self.notice(f"the rule {text} names none of this session's tools")
 
-    def _new_run(self) -> Run:
+    def _new_run(self, before_step: Sequence[Callable[[], Awaitable[None]]] = ()) -> Run:
         identifier = self.runtime.random_bytes(SESSION_ID_BYTES).hex()
-        return Run(identifier, Brake(self.runtime.switch), TokenBudget(self.settings.budget_tokens))
+        brake = Brake(self.runtime.switch, before_step)
+        return Run(identifier, brake, TokenBudget(self.settings.budget_tokens))
 
     def _asker(self) -> Asker:
         chain = self.runtime.chain_for(self._payer(), self._prices, self.notice)
