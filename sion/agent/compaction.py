@@ -7,7 +7,15 @@ from typing import Self
 from msgspec.structs import replace
 
 from sion.agent.asking import BYTES_PER_TOKEN
-from sion.agent.messages import CallResult, Message, Note, PersonMessage, Reply, size_of
+from sion.agent.messages import (
+    CallResult,
+    Message,
+    Note,
+    PersonMessage,
+    Reply,
+    lasting_notes,
+    size_of,
+)
 from sion.agent.notes import flagged, note
 from sion.agent.policy import Effect
 from sion.agent.record import Compaction
@@ -106,7 +114,8 @@ class View:
     def _older_under(self, compaction: Compaction) -> list[Message]:
         summary = [Note(compaction.summary)] if compaction.summary else []
         stubbed = self._session.messages[compaction.kept_from : compaction.whole_from]
-        return [*summary, *map(_stub, stubbed)]
+        lasting = lasting_notes(self._session.messages[: compaction.kept_from])
+        return [*lasting, *summary, *map(_stub, stubbed)]
 
     def _size_under(self, compaction: Compaction) -> int:
         messages = self._session.messages
@@ -184,5 +193,5 @@ def _lines(messages: Iterable[Message], length_max: int) -> Iterator[str]:
                 yield clipped(f"result, {status}: {text}", length_max)
             case PersonMessage(text):
                 yield clipped(f"person: {text}", length_max)
-            case Note(text):
+            case Note(text, None):
                 yield clipped(f"note: {text.removeprefix('[runtime: ')}", length_max)

@@ -1,7 +1,7 @@
 """A session that this process holds, with its tools at hand, through any number of runs."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -20,7 +20,7 @@ from sion.agent.events import Answered, Asked, Called, Ended, Listener, Noticed,
 from sion.agent.guards import FailureBlockingToolset, InputCheckedToolset
 from sion.agent.journal import Journal, RecordingToolset, ReplayingToolset
 from sion.agent.loop import Loop
-from sion.agent.messages import Call, Message, Note, PersonMessage, Reply
+from sion.agent.messages import Call, Message, Note, PersonMessage, Reply, lasting_notes
 from sion.agent.models import Model, Prompt, TextListener
 from sion.agent.notes import note
 from sion.agent.quarantine import Quarantine
@@ -98,6 +98,7 @@ class Conversation:
         self.current = self._new_run()
         self._lineage = tuple(lineage)
         self._untold: list[str] = []
+        self._must_recollect = False
         self._prices = Prices(self.settings.model_prices)
 
     @property
@@ -174,6 +175,7 @@ class Conversation:
         hold = self._quarantine.hold if self._quarantine else None
         calls = Calls(session, self.toolset, emit, self.runtime.clock, self._before_step, hold)
         await self._take(answer, calls)
+        self._must_recollect = True
         turns = Turns(
             *(session, self._view, self._asker(), self.models, self.toolset.listed),
             *(self.notice, self.audience.on_text),
@@ -229,6 +231,20 @@ class Conversation:
         if said := self._equipment.news():
             message = PersonMessage(self._typed(said.text, "the message"))
             await self.session.save(message, **self._hearing(said))
+        if (said or self._must_recollect) and self._equipment.recollect:
+            self._must_recollect = False
+            await self._recollect(await self._equipment.recollect())
+
+    async def _recollect(self, topics: Mapping[str, Output]) -> None:
+        held = {each.topic: each.text for each in lasting_notes(self.session.messages)}
+        notes, marks = [], self.record.marks
+        for topic, part in topics.items():
+            text = self.redact(part.text) or note(f"what you were told as your {topic} has lapsed")
+            if (part.text or topic in held) and text != held.get(topic):
+                notes.append(Note(text, topic))
+                marks = marks.after(part, self.runtime.clock())
+        if notes:
+            await self.session.save(*notes, marks=marks)
 
     def _decision(self, answer: Approve | Decline) -> _Taken:
         waiting, always = request_of(self.session, answer.request), None

@@ -1,13 +1,13 @@
 """What a session is given to work with. Packages above this one supply most of it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
 from sion.agent.answers import Say
 from sion.agent.loop import Verifier
 from sion.agent.record import SessionRecord
 from sion.agent.screening import Screen
-from sion.agent.tools import Tool
+from sion.agent.tools import Output, Tool
 
 
 @dataclass
@@ -17,8 +17,15 @@ class Equipment:
     verify: Verifier | None = None
     briefing: list[str] = field(default_factory=list)
     """Sentences for the system prompt."""
+    title: str | None = None
+    """Of its work, where the task's first words make a poor one."""
+    attachments: list[str] = field(default_factory=list)
+    """The issues and pull requests that its work is about."""
     before_step: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
-    """Before each model call and each tool call. It may stop the conversation."""
+    """Before each model call and each tool call, also a subagent's. It may stop the run."""
     news: Callable[[], Say | None] = lambda: None
     """What was said while the run went on, for the model's next turn."""
+    recollect: Callable[[], Awaitable[Mapping[str, Output]]] | None = None
+    """What the model should have in mind, by topic. It is asked when a run starts and when someone
+    writes. What has changed is added after the messages, so a provider's cache holds."""
     after_run: list[Callable[[SessionRecord], Awaitable[None]]] = field(default_factory=list)

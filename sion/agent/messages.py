@@ -1,7 +1,7 @@
 """A session's conversation, in a form that belongs to no provider."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, Self
 
 import msgspec
@@ -73,10 +73,12 @@ class PersonMessage(Struct, frozen=True, tag="person"):
     text: str
 
 
-class Note(Struct, frozen=True, tag="note"):
+class Note(Struct, frozen=True, tag="note", omit_defaults=True):
     """The runtime's own word to the model. Providers send it in the person's role."""
 
     text: str
+    topic: str | None = None
+    """It then holds until the next on that topic, and compaction keeps it."""
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -116,6 +118,12 @@ class CallResult(Struct, frozen=True, tag="result", omit_defaults=True):
 
 
 Message = PersonMessage | Note | Reply | CallResult
+
+
+def lasting_notes(messages: Iterable[Message]) -> list[Note]:
+    """The latest on each topic."""
+    notes = {each.topic: each for each in messages if isinstance(each, Note) and each.topic}
+    return list(notes.values())
 
 
 def size_of(message: Message) -> int:

@@ -56,6 +56,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     """Each `HOST:PORT`."""
     storage: bool = False
     mcp: tuple[str, ...] = ()
+    memory: str | None = None
+    """A log's id, in hex. Without one, a profile has its agent's own."""
 
     delegate: bool = False
     subagent_models: tuple[str, ...] = ()
