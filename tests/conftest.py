@@ -2,6 +2,7 @@ import asyncio
 import itertools
 import json
 import os
+import socket
 
 import pytest
 from hypothesis import settings
@@ -104,3 +105,11 @@ async def hub(monkeypatch):
             monkeypatch.setenv(name, value)
         yield served
         assert served.violations == []
+
+
+@pytest.fixture
+def dead_url():
+    """Of a port that this test holds, and at which nothing answers."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"

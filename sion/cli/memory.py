@@ -1,28 +1,40 @@
 """Commands for memory logs."""
 
-from collections.abc import AsyncIterator
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
 import click
+import msgspec
 
+from sion.agent.redaction import Redactor
 from sion.cli.common import (
     Connected,
     connected,
     exit_unless_ok,
     json_option,
+    person,
+    print_ascii_json,
     print_fields,
-    print_json,
     trust_json,
 )
-from sion.client import LogHead, OpenLog, Wallet, log_id
+from sion.client import OpenLog, Wallet, log_id
 from sion.client.sentences import trust_lines
-from sion.client.sentences.phrases import counted
+from sion.client.sentences.phrases import counted, listed
 from sion.errors import SionError
 from sion.ledger.fields import readable, short
-from sion.memory.atoms import KINDS, AtomKind, MemoryAtom
-from sion.memory.log import MemoryLog, log_folder
+from sion.memory import notes, proofs, record
+from sion.memory.access import Memory, open_memory
+from sion.memory.atoms import CERTAIN, KINDS, Atom, Origin
+from sion.memory.contents import Contents
+from sion.memory.log import log_folder
+from sion.memory.owners import adopt
+from sion.memory.wording import atom_line, recall_lines
 from sion.text import printable
+
+_ATOM = click.IntRange(0, 2**62)
 
 
 @click.group()
@@ -49,27 +61,66 @@ async def open_(on: Connected, wallet: str, agent: str | None) -> None:
     owner = None if agent is None else (await on.agent(agent or wallet)).agent.id
     result = await on.send(writer, OpenLog(owner))
     exit_unless_ok(result)
-    click.echo(f"log {log_id(result.outcome.digest).hex()}")
+    log = log_id(result.outcome.digest)
+    if owner:
+        await asyncio.to_thread(adopt, owner.hex(), log)
+    click.echo(f"log {log.hex()}")
+
+
+@memory.command(context_settings={"show_default": True})
+@click.argument("wallet")
+@click.argument("log")
+@click.argument("subject")
+@click.argument("relation")
+@click.argument("value")
+@click.option("--kind", type=click.Choice(KINDS, case_sensitive=False), default="fact")
+@click.option("--confidence", type=click.IntRange(0, CERTAIN), default=CERTAIN, metavar="PERMILLE")
+@click.option("--replaces", type=_ATOM, multiple=True, metavar="ATOM", help="It supersedes that.")
+@connected
+async def remember(
+    on: Connected,
+    /,
+    wallet: str,
+    log: str,
+    kind: str,
+    confidence: int,
+    replaces: Sequence[int],
+    **texts: str,
+) -> None:
+    """Append an atom to LOG here. It costs nothing, and the ledger learns of it at a commit."""
+    redact = await asyncio.to_thread(Redactor.load)
+    subject, relation, value = (redact(texts[name]) for name in ("subject", "relation", "value"))
+    atom = Atom(kind, subject.strip(), relation.strip(), value, _now(), confidence)
+    async with writing(on, on.wallets.load(wallet), log) as kept:
+        number = await kept.change(lambda contents: notes.remember(contents, atom, replaces))
+        waiting = max(0, number + 1 - (await on.client.log(kept.log.id)).value.size)
+    click.echo(f"atom {number} kept; {counted(waiting, 'atom')} to commit")
 
 
 @memory.command()
 @click.argument("wallet")
 @click.argument("log")
-@click.argument("subject")
-@click.argument("predicate")
-@click.argument("value")
-@click.option(
-    "--kind", type=click.Choice(KINDS, case_sensitive=False), default="fact", show_default=True
-)
+@click.argument("atom", type=_ATOM)
+@click.argument("reason")
 @connected
-async def remember(
-    on: Connected, wallet: str, log: str, subject: str, predicate: str, value: str, kind: AtomKind
-) -> None:
-    """Append an atom to LOG here. It costs nothing, and the ledger learns of it at a commit."""
-    atom = MemoryAtom.new(subject, predicate, value, kind)
-    async with _writing(on, on.wallets.load(wallet), log) as (kept, head):
-        number = kept.append([atom], head)
-    click.echo(f"atom {number} kept; {counted(number + 1 - head.size, 'atom')} to commit")
+async def forget(on: Connected, wallet: str, log: str, atom: int, reason: str) -> None:
+    """Put ATOM out of force. Recall still shows it."""
+    async with writing(on, on.wallets.load(wallet), log) as kept:
+        number = await kept.change(lambda contents: notes.forget(contents, atom, reason, _now()))
+    click.echo(f"atom {atom} forgotten, by atom {number}")
+
+
+@memory.command()
+@click.argument("wallet")
+@click.argument("log")
+@click.argument("atom", type=_ATOM)
+@click.argument("reason")
+@connected
+async def erase(on: Connected, wallet: str, log: str, atom: int, reason: str) -> None:
+    """Destroy ATOM's text for good, with every save of an entry. The log still verifies."""
+    async with writing(on, on.wallets.load(wallet), log) as kept:
+        erased = await kept.change(lambda contents: record.erase(contents, atom, reason, _now()))
+    click.echo(f"erased {listed([f'atom {number}' for number in erased], ', ')}")
 
 
 @memory.command()
@@ -79,13 +130,45 @@ async def remember(
 @connected
 async def commit(on: Connected, wallet: str, log: str, seal: bool) -> None:
     """Move LOG's head on the ledger to the atoms that are here."""
-    writer = on.wallets.load(wallet)
-    async with _writing(on, writer, log) as (kept, head):
-        operation = kept.commit_operation(head, seal=seal)
-        if operation.size == head.size and not seal:
-            click.echo(f"nothing to commit: the head has all of {counted(head.size, 'atom')}")
-            return
-        exit_unless_ok(await on.send(writer, operation))
+    async with writing(on, writer := on.wallets.load(wallet), log) as kept:
+        if result := await kept.commit(writer, seal=seal, send=on.send):
+            exit_unless_ok(result)
+        else:
+            size = (await on.client.log(kept.log.id)).value.size
+            click.echo(f"nothing to commit: the head has all of {counted(size, 'atom')}")
+
+
+@memory.command()
+@click.argument("log")
+@click.argument("subject")
+@click.argument("relation", required=False)
+@json_option
+@connected
+async def recall(
+    on: Connected, log: str, subject: str, relation: str | None, as_json: bool
+) -> None:
+    """List the atoms on SUBJECT. With RELATION, the list is proved complete against the ledger."""
+    async with open_memory(on.client, log) as kept:
+        found = await kept.recall(subject, relation)
+    if as_json:
+        print_ascii_json(found)
+    else:
+        _print(recall_lines(found))
+
+
+@memory.command()
+@click.argument("log")
+@click.argument("words", nargs=-1, required=True)
+@json_option
+@connected
+async def search(on: Connected, log: str, words: Sequence[str], as_json: bool) -> None:
+    """List the 20 atoms in force that fit WORDS best."""
+    async with open_memory(on.client, log) as kept:
+        hits = await kept.search(" ".join(words))
+    if as_json:
+        print_ascii_json([_atom_json(hit.number, hit.atom, score=hit.score) for hit in hits])
+    else:
+        _print([atom_line(hit.number, hit.atom) for hit in hits] or ["nothing fits"])
 
 
 @memory.command()
@@ -98,18 +181,24 @@ async def commit(on: Connected, wallet: str, log: str, seal: bool) -> None:
 async def show(on: Connected, log: str, last: int, as_json: bool) -> None:
     """Show LOG's head, proven as a light client, and check every atom here against it."""
     found = await on.client.log(log, proven=True)
-    head, size, atoms = found.value, None, {}
+    head, size = found.value, None
+    atoms: dict[int, Atom | None] = {}
+
+    def audit(contents: Contents) -> int:
+        proofs.audit(contents, head)
+        atoms.update(
+            (n, contents.get(n)) for n in range(max(0, contents.size - last), contents.size)
+        )
+        return contents.size
+
     if log_folder(found.id).exists():
-        with MemoryLog(found.id) as kept:
-            size = len(kept)
-            kept.audit(head)
-            first = max(0, size - last)
-            atoms = dict(enumerate(kept.atoms(first, size), first))
+        async with open_memory(on.client, found.id) as kept:
+            size = await kept.keep(audit)
     if as_json:
-        listed = [_atom_json(number, atom, head) for number, atom in atoms.items()]
+        shown = [_atom_json(n, atom, committed=n < head.size) for n, atom in atoms.items()]
         proof = found.trust and trust_json(found.trust)
-        local = {"local_size": size, "atoms": listed}
-        print_json({"id": found.id.hex(), **readable(head), **local, "proof": proof})
+        local = {"local_size": size, "atoms": shown}
+        print_ascii_json({"id": found.id.hex(), **readable(head), **local, "proof": proof})
         return
     here = f"{counted(size or 0, 'atom')}, checked; {(size or 0) - head.size} uncommitted"
     print_fields(
@@ -126,32 +215,32 @@ async def show(on: Connected, log: str, last: int, as_json: bool) -> None:
             ("kept here", "no atoms" if size is None else here),
         )
     )
-    for number, atom in atoms.items():
-        text = printable(f"{atom.subject} | {atom.predicate} | {atom.value}")
-        click.echo(f"{number} {atom.kind}{'' if number < head.size else ' (uncommitted)'}: {text}")
+    _print(atom_line(n, atom, *["uncommitted"] * (n >= head.size)) for n, atom in atoms.items())
     if found.trust:
         click.echo("\n".join(trust_lines(found.trust)))
 
 
-def _atom_json(number: int, atom: MemoryAtom, head: LogHead) -> dict[str, Any]:
-    return {"number": number, **readable(atom), "committed": number < head.size}
-
-
 @asynccontextmanager
-async def _writing(
-    on: Connected, wallet: Wallet, log: str
-) -> AsyncIterator[tuple[MemoryLog, LogHead]]:
+async def writing(on: Connected, wallet: Wallet, log: str) -> AsyncIterator[Memory]:
     found = await on.client.log(log)
-    name, folder = f"memory log {short(found.id)}", log_folder(found.id)
     if (writer := found.value.writer) != wallet.account:
-        raise SionError(f"only {on.wallets.name_of(writer)} writes to {name}")
-    if found.value.size and not folder.exists():
-        raise SionError(
-            f"{name} has {counted(found.value.size, 'atom')} committed, and none is here; "
-            f"restore {folder} from a backup, or check SION_HOME"
-        )
-    with MemoryLog(found.id) as kept, kept.exclusive():
-        head = (await on.client.log(found.id)).value
-        if head.sealed:
-            raise SionError(f"{name} is sealed; `sion memory open` starts another")
-        yield kept, head
+        raise SionError(f"only {on.wallets.name_of(writer)} writes to memory log {short(found.id)}")
+    async with open_memory(on.client, found.id) as kept:
+        yield kept
+
+
+def _now() -> Origin:
+    return Origin(person(), time.time())
+
+
+def _atom_json(number: int, atom: Atom | None, **more: object) -> dict[str, Any]:
+    return {
+        "number": number,
+        **(msgspec.structs.asdict(atom) if atom else {"erased": True}),
+        **more,
+    }
+
+
+def _print(lines: Iterable[str]) -> None:
+    for line in lines:
+        click.echo(printable(line))

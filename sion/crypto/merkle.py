@@ -109,7 +109,7 @@ class Frontier:
         """
         completed = [leaf_hash(leaf)]
         while self.size >> (len(completed) - 1) & 1:
-            completed.append(_node_hash(self._peaks.pop(), completed[-1]))
+            completed.append(node_hash(self._peaks.pop(), completed[-1]))
         self._peaks.append(completed[-1])
         self.size += 1
         return completed
@@ -145,7 +145,7 @@ def verify_inclusion(
         return False
     node = leaf_hash(leaf)
     for (start, _), sibling in zip(siblings, proof, strict=True):
-        node = _node_hash(sibling, node) if start < index else _node_hash(node, sibling)
+        node = node_hash(sibling, node) if start < index else node_hash(node, sibling)
     return node == root
 
 
@@ -169,13 +169,13 @@ def verify_consistency(
     old_node = node = hashes[0]
     for (start, _), sibling in zip(siblings, hashes[1:], strict=True):
         if start < old_size:
-            old_node, node = _node_hash(sibling, old_node), _node_hash(sibling, node)
+            old_node, node = node_hash(sibling, old_node), node_hash(sibling, node)
         else:
-            node = _node_hash(node, sibling)
+            node = node_hash(node, sibling)
     return old_node == old_root and node == root
 
 
-def _node_hash(left: bytes, right: bytes) -> bytes:
+def node_hash(left: bytes, right: bytes) -> bytes:
     return _NODE.digest(left + right)
 
 
@@ -194,7 +194,7 @@ def _join(peaks: list[bytes]) -> bytes:
         return EMPTY_ROOT
     node = peaks[-1]
     for peak in reversed(peaks[:-1]):
-        node = _node_hash(peak, node)
+        node = node_hash(peak, node)
     return node
 
 

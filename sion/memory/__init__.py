@@ -1,1 +1,1 @@
-"""Memory logs: atoms kept here, whose head on the ledger shows that they only grew."""
+"""What an agent remembers: one log of atoms kept here, whose head on the ledger only grows."""

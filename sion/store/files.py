@@ -70,13 +70,17 @@ def write_file(path: Path, content: bytes | Iterable[bytes], *, overwrite: bool 
 
 
 @contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
-    """Excludes other holders of the same lock file. The kernel frees it if the process dies."""
+def locked(path: Path, *, wait: bool = True, shared: bool = False) -> Iterator[None]:
+    """Excludes other holders of the same lock file, unless they and this one share it.
+
+    The kernel frees it if the process dies.
+    """
     make_private_folder(path.parent)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            how = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+            fcntl.flock(descriptor, how | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:
             holder = os.pread(descriptor, 20, 0).decode(errors="replace").strip()
             raise InUse(f"{path.parent} is in use by process {holder or '?'}") from None

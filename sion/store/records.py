@@ -37,6 +37,11 @@ class Tables:
             yield key, bytes(cursor.value())
             found = cursor.next()
 
+    def first_from(self, table: str, key: bytes) -> bytes | None:
+        """The value of the first record whose key is not below this one."""
+        cursor = self._transaction.cursor(self._tables[table])
+        return bytes(cursor.value()) if cursor.set_range(key) else None
+
     def put(self, table: str, key: bytes, value: bytes) -> None:
         self._transaction.put(key, value, db=self._tables[table])
 

@@ -21,7 +21,7 @@ async def test_a_log_from_opening_to_sealing(sion):
         (values[2], "fact", False),
     ]
     lines = (await sion(f"memory show {log}")).lines
-    assert r"0 preference: bob | likes | tea\u001b[2J\nno sugar" in lines
+    assert r"0 preference: bob | likes | tea\u001b[2J no sugar" in lines
 
     assert "only alice" in (await sion(f"memory remember bob {log} a b c", code=1)).err
     assert "sealed at 3 atoms" in (await sion(f"memory commit alice {log} --seal")).out
@@ -34,11 +34,15 @@ async def test_an_atom_edited_on_disk_is_named_and_costs_no_fee(sion, client, si
         await sion(f"memory remember alice {log} bob note", value)
     await sion(f"memory commit alice {log}")
     await sion(f"memory remember alice {log} bob note fourth")
-    file = sion_home / "memory" / log / "data.mdb"
+    file = sion_home / "memory" / log / "texts"
     file.write_bytes(file.read_bytes().replace(b"owes 100", b"owes 900"))
 
     balance = (await client.account(ALICE.account)).balance
-    for command in (f"memory commit alice {log}", f"memory show {log}"):
+    for command in (
+        f"memory commit alice {log}",
+        f"memory show {log}",
+        f"memory recall {log} bob note",
+    ):
         assert "atom 1 was edited" in (await sion(command, code=1)).err
     shutil.rmtree(file.parent)
     assert "none is here" in (await sion(f"memory commit alice {log}", code=1)).err
@@ -54,3 +58,30 @@ async def test_an_agents_log_needs_its_standing(sion):
     await sion(f"memory remember scribe {log} a b c")
     await sion("agent suspend alice scribe")
     assert "suspended" in (await sion(f"memory commit scribe {log}", code=1)).out
+
+
+async def test_recalling_searching_forgetting_and_erasing(sion):
+    log = (await sion("memory open alice")).id_of("log")
+    remember = f"memory remember alice {log}"
+    await sion(f"{remember} Bob 'lives in' Oslo --confidence 800")
+    await sion(f"{remember} bob 'lives in' Bergen --replaces 0")
+    await sion(f"{remember} depot backup 仓库的备份周五完成")
+    await sion(f"memory commit alice {log}")
+    await sion(f"{remember} bob 'Lives  in' Tromsø")
+    assert (await sion(f"memory recall {log} bob 'lives in'")).lines == [
+        "2 committed atoms, proved complete as of 3 atoms",
+        "0 fact (recorded by Pulse 0; no longer in force, since atom 1; 800‰ sure): "
+        "Bob | lives in | Oslo",
+        "1 fact (recorded by Pulse 0): bob | lives in | Bergen",
+        "and 1 atom not yet committed:",
+        "3 fact (uncommitted): bob | Lives in | Tromsø",
+    ]
+    for words in ("备份", "周五完成"):
+        assert (await sion(f"memory search {log} {words}")).out.startswith("2 fact")
+    await sion(f"memory forget alice {log} 1 moved")
+    await sion(f"memory erase alice {log} 2 private")
+    assert (await sion(f"memory search {log} Oslo Bergen 备份")).out == "nothing fits\n"
+    assert "no atom 99" in (await sion(f"memory forget alice {log} 99 why", code=1)).err
+    recalled = json.loads((await sion(f"memory recall {log} bob --json")).out)
+    assert [each["atom"]["value"] for each in recalled["uncommitted"]] == ["Tromsø"]
+    assert "2 (erased)" in (await sion(f"memory show {log}")).lines

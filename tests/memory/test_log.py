@@ -2,135 +2,95 @@ import subprocess
 import sys
 
 import pytest
-from msgspec.structs import replace
 
-from sion.client import LogHead, OpenLog, SionError, log_id
-from sion.crypto import merkle
-from sion.memory import log as module
-from sion.memory.atoms import MemoryAtom, leaf_of
-from sion.memory.log import LogDamaged, MemoryLog, log_folder
+from sion.client import LogHead, SionError
+from sion.memory import notes, proofs, words
+from sion.memory.atoms import CORE, Origin
+from sion.memory.log import MemoryLog, log_folder
+from sion.memory.texts import Texts
 from sion.store.files import StoreError
-from sion.store.records import Records, Tables
-from tests.actors import ALICE
+from sion.store.records import Records
+from tests.memory.rigs import ANN, bytes_under, fact, remember
 
 LOG = bytes(range(32))
 EMPTY = LogHead(LOG, None, LOG, 0)
 
 
-def some_atoms(count):
-    return [MemoryAtom.new("shop", "sold", f"item {number}") for number in range(count)]
+async def test_an_erased_text_is_gone_from_the_disk_and_the_log_verifies(memory, helper):
+    await remember(memory, fact("zebra", "quokka", "narwhal"), "kept")
+    await memory.commit(helper.wallet)
+    assert await memory.search("zebra")
+    assert bytes_under(memory.log.folder).count(b"zebra") == 2
+    await memory.change(lambda contents: notes.erase(contents, [0], "asked to", ANN))
+    for is_committed in (False, True):
+        assert [hit.number for hit in await memory.search("zebra kept")] == [1]
+        (found,) = (await memory.recall("quokka", "narwhal")).committed
+        assert (found.atom, found.revisions) == (None, [2])
+        assert not any(w in bytes_under(memory.log.folder) for w in (b"zebra", b"quokka", b"narw"))
+        assert (await memory.commit(helper.wallet) is None) == is_committed
+    head = await memory.head()
+    await memory.keep(lambda contents: proofs.audit(contents, head))
 
 
-def filled(log, committed, uncommitted):
-    log.append(some_atoms(committed), EMPTY)
-    operation = log.commit_operation(EMPTY)
-    head = replace(EMPTY, size=operation.size, root=operation.root)
-    log.append(some_atoms(uncommitted), head)
-    return head
+def test_an_erasure_that_was_cut_short_is_finished_at_the_next_opening(monkeypatch):
+    with MemoryLog(LOG) as log, monkeypatch.context() as patch:
+        log.write(lambda contents: notes.remember(contents, fact("zebra")))
+        patch.setattr(Texts, "destroy", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            log.write(lambda contents: notes.erase(contents, [0], "asked to", ANN))
+    assert b"zebra" in bytes_under(log_folder(LOG))
+    MemoryLog(LOG).close()
+    assert b"zebra" not in bytes_under(log_folder(LOG))
 
 
-def change(writer):
-    with Records(log_folder(LOG), 1, ("atoms", "hashes", "counts")) as records:
-        records.write(writer)
-
-
-async def test_the_ledger_takes_each_commit_and_keeps_index_and_manifest(client):
-    identifier = log_id((await client.send(ALICE, OpenLog())).outcome.digest)
-    everything = []
-    with MemoryLog(identifier) as log:
-        for count in (0, 1, 2, 1, 0, 13, 2000, 3):
-            head, atoms = (await client.log(identifier)).value, some_atoms(count)
-            assert log.append(atoms, head) == len(everything)
-            everything += atoms
-            operation = log.commit_operation(head)
-            if head.commits == 0:
-                operation = replace(operation, index=LOG, manifest=LOG[::-1])
-            assert (await client.send(ALICE, operation)).ok
-        assert log.atoms(0, 10**6) == everything
-    head = (await client.log(identifier)).value
-    assert head.root == merkle.root([leaf_of(atom.encode()) for atom in everything])
-    assert (head.index, head.manifest) == (LOG, LOG[::-1])
-
-
-@pytest.mark.parametrize("number", [0, 2, 4])
-@pytest.mark.parametrize("fault", ["edited", "dropped"])
-def test_a_changed_atom_is_named_before_a_commit(number, fault):
+def test_a_failed_write_keeps_nothing():
     with MemoryLog(LOG) as log:
-        head = filled(log, 3, 2)
-    key = number.to_bytes(8, "big")
-    if fault == "edited":
-        change(lambda tables: tables.put("atoms", key, some_atoms(1)[0].encode()))
-    else:
-        change(lambda tables: tables.delete("atoms", key))
+        with pytest.raises(SionError):
+            log.write(lambda c: [notes.remember(c, fact(value)) for value in ("zebra", " ")])
+        assert log.read(lambda contents: contents.size) == 0
+    assert b"zebra" not in bytes_under(log_folder(LOG))
+
+
+def test_the_core_is_what_is_in_force_and_from_nobody_outside():
+    def fill(contents):
+        for kind in ("fact", "goal", "procedure", "preference", "plan"):
+            notes.remember(contents, fact(kind, kind=kind))
+        for mark in ("outside", "confidential"):
+            origin = Origin("agent", 0, **{mark: "a page"})
+            notes.remember(contents, fact(mark, kind="goal", origin=origin))
+        notes.forget(contents, 2, "outdated", ANN)
+        return [each.atom.value for each in contents.kept(contents.labelled(CORE))]
+
     with MemoryLog(LOG) as log:
-        for check in (log.audit, log.commit_operation, lambda _: log.atoms(0, 5)):
-            with pytest.raises(LogDamaged, match=f": atom {number} was {fault};"):
-                check(head)
+        assert log.write(fill) == ["preference", "goal"]
 
 
-def test_an_edit_that_also_mends_its_own_hash_is_found():
+@pytest.mark.parametrize("lost", ["manifest", "through", "*.segment"])
+def test_a_damaged_search_index_is_made_again(lost):
     with MemoryLog(LOG) as log:
-        head = filled(log, 8, 0)
-    forged = some_atoms(1)[0].encode()
-
-    def edit(tables):
-        tables.put("atoms", (5).to_bytes(8, "big"), forged)
-        tables.put("hashes", module._place(0, 5), merkle.leaf_hash(leaf_of(forged)))
-
-    change(edit)
-    with MemoryLog(LOG) as log, pytest.raises(LogDamaged, match="one of atoms 4 to 5 was edited"):
-        log.audit(head)
-
-
-def test_a_log_that_is_behind_or_beside_its_head_takes_no_atom():
-    with MemoryLog(bytes(32)) as other:
-        head = filled(other, 5, 0)
-    with MemoryLog(LOG) as log:
-        log.append(some_atoms(3), EMPTY)
-        with pytest.raises(LogDamaged, match="lacks atoms 3 to 4"):
-            log.append(some_atoms(1), head)
-        log.append(some_atoms(2), EMPTY)
-        with pytest.raises(LogDamaged, match="atoms 0 to 4 is not what was committed"):
-            log.append(some_atoms(1), head)
-        assert len(log) == 5
-
-
-def test_work_follows_the_change_and_only_an_audit_reads_it_all(monkeypatch):
-    reads, get = [], Tables.get
-    monkeypatch.setattr(Tables, "get", lambda *asked: reads.append(1) or get(*asked))
-    counts = []
-    for identifier, size in ((bytes(32), 2000), (LOG, 20_000)):
-        with MemoryLog(identifier) as log:
-            head = filled(log, size, 0)
-            reads.clear()
-            log.append(some_atoms(3), head)
-            log.commit_operation(head)
-            counts.append(len(reads))
-    assert counts[1] < 1.05 * counts[0]
-    change(lambda tables: tables.delete("atoms", (7).to_bytes(8, "big")))
-    with MemoryLog(LOG) as log, pytest.raises(LogDamaged, match="atom 7 was dropped"):
-        log.audit(head)
+        log.write(lambda contents: notes.remember(contents, fact("zebra")))
+        assert words.search(log, "zebras")
+        next(log.words_folder.rglob(lost)).write_bytes(b"?")
+        assert [hit.number for hit in words.search(log, "zebras")] == [0]
 
 
 def test_two_processes_lose_no_atom():
     program = """if True:
         import sys
-        from sion.client import LogHead
-        from sion.memory.atoms import MemoryAtom
+        from sion.memory import notes, words
+        from sion.memory.atoms import Atom, Origin
         from sion.memory.log import MemoryLog
-        name = bytes(range(32))
-        with MemoryLog(name) as log:
-            for number in range(100):
-                atom = MemoryAtom.new(sys.argv[1], "counts", str(number))
-                log.append([atom], LogHead(name, None, name, 0))
+        with MemoryLog(bytes(range(32))) as log:
+            for number in range(50):
+                atom = Atom("fact", sys.argv[1], "counts", f"{number}", Origin("test", 0))
+                log.write(lambda contents: notes.remember(contents, atom))
+                assert words.search(log, f"{sys.argv[1]} {number}")[0].atom == atom
     """
     writers = [subprocess.Popen([sys.executable, "-c", program, name]) for name in "ab"]
     assert [writer.wait() for writer in writers] == [0, 0]
     with MemoryLog(LOG) as log:
-        log.audit(EMPTY)
-        for name in "ab":
-            values = [int(atom.value) for atom in log.atoms(0, 999) if atom.subject == name]
-            assert values == list(range(100))
+        log.write(lambda contents: proofs.audit(contents, EMPTY))
+        assert log.read(lambda c: [len(c.about(name, "counts")) for name in "ab"]) == [50, 50]
 
 
 def test_a_newer_format_is_left_alone():
@@ -140,15 +100,8 @@ def test_a_newer_format_is_left_alone():
 
 
 @pytest.mark.parametrize(
-    "fields",
-    [
-        (" ", "p", "v"),
-        ("s", "p", ""),
-        ("s" * 257, "p", "v"),
-        ("s", "p", "\udcff"),
-        (*"spv", "idea"),
-    ],
+    "fields", [("v", " "), ("",), ("v", "s" * 257), ("\udcff",), (*"vsr", "reverie")]
 )
 def test_a_bad_atom_is_refused(fields):
-    with pytest.raises(SionError):
-        MemoryAtom.new(*fields)
+    with MemoryLog(LOG) as log, pytest.raises(SionError):
+        log.write(lambda contents: notes.remember(contents, fact(*fields)))

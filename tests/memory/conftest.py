@@ -1,0 +1,12 @@
+import pytest
+
+from sion.memory.access import open_memory
+from sion.memory.owners import open_log
+
+
+@pytest.fixture
+async def memory(helper):
+    """The helper's own, which is empty."""
+    log = await open_log(helper.client, helper.wallet, helper.agent.hex())
+    async with open_memory(helper.client, log) as opened:
+        yield opened
