@@ -27,6 +27,8 @@ class Say:
     """Where any of it came from that a stranger wrote. It taints the session."""
     heard: int | None = None
     """Stored with it, so that whoever passes messages on gives each of them once."""
+    by: str | None = None
+    """Who typed all of it just now, such as `cli:ann`."""
 
 
 Answer = Approve | Decline | Say

@@ -175,6 +175,9 @@ class Conversation:
         hold = self._quarantine.hold if self._quarantine else None
         calls = Calls(session, self.toolset, emit, self.runtime.clock, self._before_step, hold)
         await self._take(answer, calls)
+        if isinstance(answer, Say):
+            for heed in self._equipment.after_said:
+                await heed(answer)
         self._must_recollect = True
         turns = Turns(
             *(session, self._view, self._asker(), self.models, self.toolset.listed),
@@ -285,6 +288,7 @@ class Conversation:
         parts = [
             " ".join(own),
             *([] if given is None else [self._typed(given, "the system prompt")]),
+            *map(self.redact, self._equipment.reference),
         ]
         return "\n\n".join(parts)
 

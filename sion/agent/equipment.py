@@ -17,6 +17,8 @@ class Equipment:
     verify: Verifier | None = None
     briefing: list[str] = field(default_factory=list)
     """Sentences for the system prompt."""
+    reference: list[str] = field(default_factory=list)
+    """Longer texts, with which the system prompt ends."""
     title: str | None = None
     """Of its work, where the task's first words make a poor one."""
     attachments: list[str] = field(default_factory=list)
@@ -28,4 +30,6 @@ class Equipment:
     recollect: Callable[[], Awaitable[Mapping[str, Output]]] | None = None
     """What the model should have in mind, by topic. It is asked when a run starts and when someone
     writes. What has changed is added after the messages, so a provider's cache holds."""
+    after_said: list[Callable[[Say], Awaitable[None]]] = field(default_factory=list)
+    """Once the words that begin a run are stored."""
     after_run: list[Callable[[SessionRecord], Awaitable[None]]] = field(default_factory=list)

@@ -93,6 +93,8 @@ class Memory:
         """Each hit is checked against the tree, and that against the head if the node answers."""
         if head := await self._head_if_served():
             await self.read(lambda contents: proofs.check_head(contents, head))
+        if not query.strip():
+            return []
         return await to_the_end(asyncio.to_thread(words.search, self.log, query, most, label))
 
     async def commit(

@@ -30,6 +30,8 @@ class Hit(NamedTuple):
 
 def search(log: MemoryLog, query: str, most: int = HITS_MAX, label: str = SEARCHED) -> list[Hit]:
     """The best first. It blocks."""
+    if not log.read(lambda contents: contents.count(label, 1)):
+        return []
     key = label_key(label)
     folder = log.words_folder / key.hex()
     with log.holding_words():
