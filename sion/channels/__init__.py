@@ -51,6 +51,8 @@ class Event(Struct, frozen=True, omit_defaults=True):
     """What they began it with, unless that is this event."""
     is_aside: bool = False
     """In a group's main stream and not to the agent, so no part of any work that is open there."""
+    is_message: bool = False
+    """Its author wrote it to the thread. An issue's body, a forward or a deed is none."""
 
 
 class Reading(Struct, frozen=True):

@@ -33,7 +33,7 @@ async def run(on: Connected, /, wallet: str, agent: str, task: str, **flags: Any
         await keep_budgets(runtime.bill, found.id, own, flags)
         record = await runtime.new_record(signing, found.id, settings)
         async with runtime.begin(record, terminal_audience(), wallet=signing) as conversation:
-            await run_once(conversation, Say(task))
+            await run_once(conversation, Say(task, by=person()))
 
 
 @click.command("continue")
@@ -79,7 +79,7 @@ async def continue_(
     elif request is not None:
         raise click.UsageError("--request goes with --approve or --decline.")
     elif say is not None:
-        answer = Say(say)
+        answer = Say(say, by=person())
     changes = await changes_of(on, flags)
     async with open_equipped_runtime(on.client, on.wallets) as runtime:
         record = await runtime.store.find(session)

@@ -1,6 +1,12 @@
 """What members have said to an agent. Only these can earn it a reverie."""
 
-from sion.memory.account import Member
+import asyncio
+from contextlib import suppress
+from functools import partial
+
+from sion.agent import Conversation, Say
+from sion.memory.access import Memory, ReadOnly
+from sion.memory.account import Member, load_account
 from sion.memory.atoms import Atom, Origin
 from sion.memory.contents import Contents
 
@@ -17,3 +23,18 @@ def keep(
     details = {"place": place}
     said = Atom(CORRECTION, member.name, "said", text[:LENGTH_MAX], origin, details=details)
     return contents.append(said, [label])
+
+
+async def keep_typed(conversation: Conversation, memory: Memory, said: Say) -> None:
+    """A member's own words are no outside content, whatever the session has read."""
+    if not said.by or not (member := (await asyncio.to_thread(load_account)).resolve([said.by])):
+        return
+    session, text = conversation.record, conversation.redact(said.text.strip())
+    origin = Origin(member.title, memory.clock(), session.id, None, session.marks.confidential)
+    message = f"{session.id}/{len(conversation.session.messages)}"
+    with suppress(ReadOnly):
+        await memory.change(
+            partial(
+                keep, member=member, text=text, origin=origin, message=message, place=session.id
+            )
+        )

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from sion.errors import SionError
+from sion.work import hearing
 from sion.work.board import Board
 from sion.work.gate import Standing
 from sion.work.items import Input, Item, Stage
@@ -68,6 +69,9 @@ def _apply(board: Board, item: Item, order: Order) -> None:
             board.receive(
                 item, Input(order.at_seconds, order.by, order.text, Standing.LISTED, True)
             )
+            message_id = f"{item.session}/answer {len(item.inputs)}"
+            where = order.at_seconds, item.thread, item.session, True
+            hearing.queue(board, hearing.Heard(message_id, [order.by], order.text, *where))
         case "retry" if (message := item.unsent) and message.error:
             message.tries, message.next_seconds, message.held = 0, 0, False
         case "retry":

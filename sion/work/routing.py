@@ -29,6 +29,8 @@ class Router:
     board: Board
     agent: str
     assessor: Assessor
+    notice: Callable[[Event], None]
+    """Gets each new event on a watch, once that is routed or queued."""
     random_bytes: Callable[[int], bytes] = os.urandom
 
     async def take(self, reading: Reading) -> None:
@@ -41,6 +43,8 @@ class Router:
                 store.put(SEEN, event.id, event.addressed)
                 if self._must_queue(event) or not self._route(event):
                     board.postpone(event)
+                if event.watch in board.rules.watches:
+                    self.notice(event)
         for key, cursor in reading.cursors.items():
             if key in board.rules.watches or ":" not in key:
                 store.put(CURSORS, key, cursor)

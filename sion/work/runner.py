@@ -24,12 +24,13 @@ from sion.store.files import InUse, locked
 from sion.work.assessor import Assessor
 from sion.work.board import Board
 from sion.work.faults import cause_of
+from sion.work.hearing import Hearing
 from sion.work.items import End, Item
 from sion.work.mandates import Publisher, why_lapsed
 from sion.work.orders import apply_orders
 from sion.work.outbox import Outbox
 from sion.work.routing import Router
-from sion.work.store import CURSORS, TROUBLES, WorkStore
+from sion.work.store import CURSORS, TROUBLES, UNWATCHED, WorkStore
 from sion.work.tasks import Tasks
 from sion.work.working import Worker
 
@@ -43,6 +44,7 @@ WEIGHING_MAX = 4
 BOARD_LOCK = "board.lock"
 
 _RUN, _SEND, _PUBLISH, _ROUTE, _POLL = "run", "send", "publish", "route", "poll"
+_HEAR = "hear"
 _UNREAD = "it cannot be read: "
 
 
@@ -71,7 +73,10 @@ class Runner:
         stack: AsyncExitStack,
     ) -> None:
         self.board = board
-        self.router = Router(board, profile.agent, assessor, runtime.random_bytes)
+        self.hearing = Hearing(board, runtime, profile)
+        self.router = Router(
+            board, profile.agent, assessor, self.hearing.notice, runtime.random_bytes
+        )
         self._runtime = runtime
         self._profile = profile
         self._options = options
@@ -92,6 +97,7 @@ class Runner:
         began = self.board.clock()
         async with self._tasks as tasks:
             await self.refresh(review=False)
+            await self.hearing.learn_members()
             self._poll()
             while self._route(began) or tasks:
                 await self._wait()
@@ -159,6 +165,7 @@ class Runner:
         while True:
             await self.refresh()
             await _as_it_stands(self._profile)
+            await self.hearing.learn_members()
             self._poll()
             await self._runtime.sleep(self._options.poll_seconds)
 
@@ -180,6 +187,8 @@ class Runner:
         self._publish(now)
         self._start_runs()
         self._send()
+        if not self._tasks.has(_HEAR, None) and self.hearing.is_due(now):
+            self._tasks.start(_HEAR, None, self.hearing.pass_on())
         return bool(self._tasks)
 
     def _poll(self) -> None:
@@ -187,7 +196,8 @@ class Runner:
             take = self.router.take
             try:
                 channel = await self.channel(name)
-                await channel.poll(self.watches_of(name), take, self._options.poll_seconds)
+                watches = [watch for watch in self.watches_of(name) if watch not in lapsed]
+                await channel.poll(watches, take, self._options.poll_seconds)
             except Exception as error:  # a store that cannot be written fails here again
                 await take(Reading(troubles={name: _UNREAD + cause_of(error)}))
             else:
@@ -195,7 +205,14 @@ class Runner:
                 if (self.board.store.get(TROUBLES, name, str) or "").startswith(_UNREAD):
                     await take(Reading(troubles={name: None}))
 
-        for name in self.services:
+        # An open channel forgets its place on a watch when a poll leaves that out.
+        store = self.board.store
+        unwatched = store.scan(UNWATCHED, bool)
+        lapsed = {watch for watch in unwatched if service_of(watch) in self._channels}
+        for watch in unwatched:
+            store.delete(UNWATCHED, watch)
+            store.delete(CURSORS, watch)
+        for name in {*self.services, *map(service_of, lapsed)}:
             self._tasks.start(_POLL, object(), poll(name))
 
     def _route(self, now: float) -> bool:

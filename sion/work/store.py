@@ -20,10 +20,10 @@ from sion.work.rules import Rules
 
 STORE_VERSION = 1
 
-META, SEEN, CURSORS, TROUBLES, BACKLOG, UNWEIGHED, ITEMS, ACTIVE, DECISIONS, ORDERS = _TABLES = (
-    *("meta", "seen", "cursors", "troubles", "backlog", "unweighed"),
-    *("items", "active", "decisions", "orders"),
+SEEN, CURSORS, UNWATCHED, TROUBLES, BACKLOG, UNWEIGHED, HEARD = _READING = (
+    *("seen", "cursors", "unwatched", "troubles", "backlog", "unweighed", "heard"),
 )
+META, ITEMS, ACTIVE, DECISIONS, ORDERS = _WORKING = "meta", "items", "active", "decisions", "orders"
 _RULES, _RULES_VERSION = "rules", "rules version"
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ class WorkStore:
         self.folder = work_folder(profile)
         self.damaged: dict[tuple[str, str], str] = {}
         """By table and key, what to tell of each record that a scan has passed over."""
-        self._records = Records(self.folder, STORE_VERSION, _TABLES)
+        self._records = Records(self.folder, STORE_VERSION, _READING + _WORKING)
         self._staged: dict[tuple[str, str], bytes | None] = {}
         self._committing: dict[tuple[str, str], bytes | None] = {}
         self._turn = asyncio.Lock()
@@ -118,6 +118,7 @@ class WorkStore:
             for gone in before.watches.keys() - after.watches.keys():
                 for table in (CURSORS, TROUBLES):
                     tables.delete(table, gone.encode())
+                tables.put(UNWATCHED, gone.encode(), b"true")
             tables.put(META, _RULES.encode(), msgspec.json.encode(after))
             tables.put(META, _RULES_VERSION.encode(), msgspec.json.encode(after.version()))
             return after

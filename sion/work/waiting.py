@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from sion.channels import service_of
 from sion.client.sentences.phrases import counted
 from sion.profiles.store import Profiles
+from sion.work.hearing import MEMORY
 from sion.work.items import Item, Stage, Unweighed
 from sion.work.store import TROUBLES, UNWEIGHED, WorkStore, work_folder
 
@@ -20,7 +21,7 @@ def needs_person() -> list[tuple[str, str]]:
                 subject = f"work {store.profile}/{item.id}"
                 found += ((subject, each) for each in _needs(item, f"{store.profile} {item.id}"))
             watches = store.rules().watches
-            current = {*watches, *map(service_of, watches)}
+            current = {*watches, *map(service_of, watches), MEMORY}
             for key, trouble in store.scan(TROUBLES, str).items():
                 if key in current:
                     found.append((f"watch {store.profile}/{key}", trouble))

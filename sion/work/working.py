@@ -16,6 +16,7 @@ from sion.agent.record import Duty, SessionRecord
 from sion.agent.sessions import SESSIONS
 from sion.agent.tools import CallFailed, Output, Tool, as_output
 from sion.agent.tools.ledger import ledger_tools
+from sion.memory.entries import artifacts_in
 from sion.profiles import conversations
 from sion.profiles.store import Profile
 from sion.work import briefing, wording
@@ -150,6 +151,8 @@ class Worker:
         equipment.briefing.append(briefing.SYSTEM)
         equipment.before_step.append(check_mandate)
         equipment.news = news
+        equipment.title = item.mandate.title
+        equipment.attachments += artifacts_in(item.thread)
 
     def _under_mandate(self, item: Item, conversation: Conversation, tool: Tool) -> Tool:
         """Nothing is spent before the mandate is on the ledger, and a payment names it."""

@@ -98,6 +98,8 @@ class Events:
             subject=thread.subject,
             opener=thread.opener,
             opening=thread.opening,
+            # Only an edit that addresses the agent is known to be the author's own.
+            is_message=addressed or comment.updated_at == comment.created_at,
         )
         return [event]
 

@@ -25,6 +25,11 @@ def prose(text: str) -> str:
     return _HIDDEN.sub(" ", "\n".join(map(_without_code, _paragraphs(text))))
 
 
+def unquoted(text: str) -> str:
+    """Without its quotes, blocks of code and hidden comments."""
+    return _HIDDEN.sub(" ", "\n".join(filter(None, _paragraphs(text)))).strip()
+
+
 def _paragraphs(text: str) -> Iterator[str]:
     """Outside blocks of code and quotes. A quote lasts until an empty line."""
     lines: list[str] = []

@@ -23,6 +23,7 @@ def event_of(message: Message, watch: str, bot: User) -> Event | None:
         addressed=addressed,
         at_seconds=message.edit_date or message.date,
         is_aside=not (addressed or is_direct or message.topic),
+        is_message=not (message.forward_origin or message.sender_chat),
     )
 
 

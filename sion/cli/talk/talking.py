@@ -102,7 +102,7 @@ class Talk:
                         return
                     await self._obey(command[1].lower(), command[2] or "")
                 elif line:
-                    await self._run(Say(checked_text(line, "the message")))
+                    await self._run(Say(checked_text(line, "the message"), by=person()))
             except SionError as error:
                 self._fail(str(error))
 

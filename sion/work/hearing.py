@@ -1,0 +1,119 @@
+"""Passing what members say to the agent on to its memory, where a dream may learn from it.
+
+A message is queued in the write that takes its event, and leaves the queue once the log has it.
+"""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sion.agent import Runtime
+from sion.agent.redaction import Redactor
+from sion.channels import Event, service_of
+from sion.channels.github.mentions import unquoted
+from sion.memory import corrections, record
+from sion.memory.access import ReadOnly
+from sion.memory.account import Account, load_account
+from sion.memory.atoms import Origin
+from sion.memory.contents import Contents
+from sion.memory.entries import Task, about
+from sion.profiles.memories import memory_of
+from sion.profiles.store import Profile
+from sion.work.board import Board
+from sion.work.faults import cause_of
+from sion.work.store import HEARD, TROUBLES, numbered
+
+RETRY_SECONDS = 60
+MEMORY = "memory"
+"""The key of its trouble."""
+
+
+class Heard(Struct, frozen=True):
+    message: str
+    identities: list[str]
+    text: str
+    at_seconds: float
+    thread: str
+    session: str | None
+    is_to_agent: bool
+    """If not, it counts only on a thread that the agent has worked on."""
+
+
+def queue(board: Board, heard: Heard) -> None:
+    board.store.put(HEARD, numbered(board.store.next_number(HEARD)), heard)
+
+
+@dataclass
+class Hearing:
+    board: Board
+    runtime: Runtime
+    profile: Profile
+    _account: Account = field(default_factory=Account)
+    _retry_at: float = 0
+
+    def notice(self, event: Event) -> None:
+        """Once it is routed. What the member quotes is not the member's word."""
+        author, board = event.author, self.board
+        if self._account.members and event.is_message and not (event.is_aside or author.is_bot):
+            identities = [f"{service_of(event.watch)}:{handle}" for handle in author.handles]
+            if self._account.resolve(identities) and (text := unquoted(event.text)):
+                item, at_seconds = (
+                    board.open.get(event.thread),
+                    min(event.at_seconds, board.clock()),
+                )
+                where = event.thread, item.session if item else None, bool(item or event.addressed)
+                queue(board, Heard(event.id, identities, text, at_seconds, *where))
+
+    async def learn_members(self) -> None:
+        with self._reporting():
+            self._account = await asyncio.to_thread(load_account)
+
+    def is_due(self, now: float) -> bool:
+        return self._retry_at <= now and self.board.store.first(HEARD, Heard) is not None
+
+    async def pass_on(self) -> None:
+        store = self.board.store
+        with self._reporting():
+            queued = await asyncio.to_thread(store.scan, HEARD, Heard)
+            account = await asyncio.to_thread(load_account)
+            redact = await asyncio.to_thread(Redactor.load)
+            said = [replace(each, text=redact(each.text)) for each in queued.values()]
+            if any(account.resolve(each.identities) for each in said):
+                async with memory_of(self.runtime, self.profile) as memory:
+                    with suppress(ReadOnly):
+                        await memory.change(lambda contents: _keep(contents, account, said))
+            for key in queued:
+                store.delete(HEARD, key)
+            store.delete(TROUBLES, MEMORY)
+        await self.board.commit()
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # the work goes on without it
+            self._retry_at = self.board.clock() + RETRY_SECONDS
+            trouble = f"what members say is not being remembered: {cause_of(error)}"
+            if trouble != self.board.store.get(TROUBLES, MEMORY, str):
+                self.board.store.put(TROUBLES, MEMORY, trouble)
+                self.board.tell(trouble)
+
+
+def _keep(contents: Contents, account: Account, said: Iterable[Heard]) -> None:
+    for heard in said:
+        worked = next(record.listing(contents, Task, about(Task.KIND, heard.thread)), None)
+        if (member := account.resolve(heard.identities)) and (heard.is_to_agent or worked):
+            session = heard.session or (worked.entry.session if worked else None)
+            origin = Origin(member.title, heard.at_seconds, session)
+            corrections.keep(
+                contents,
+                member,
+                heard.text,
+                origin=origin,
+                message=heard.message,
+                place=heard.thread,
+            )
