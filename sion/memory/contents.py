@@ -74,11 +74,13 @@ class Contents:
         """But for those that were erased."""
         return (Kept(number, atom) for number in numbers if (atom := self.get(number)))
 
-    def labelled(self, label: str) -> Iterator[int]:
+    def labelled(self, label: str, before: int = _LAST) -> Iterator[int]:
         """The atoms in force that have it, newest first."""
         key = label_key(label)
         for found, _ in self.tables.scan(LABELS, key):
-            if key not in self.row(number := _LAST - _number(found)).stub.labels:
+            if (number := _LAST - _number(found)) >= before:
+                continue
+            if key not in self.row(number).stub.labels:
                 raise Damage(f"atom {number} is listed where it does not belong")
             yield number
 

@@ -1,0 +1,1 @@
+"""The agents of this installation, as its members reach them."""
