@@ -2,6 +2,7 @@
 
 from sion.memory import notes
 from sion.memory.atoms import Atom, Origin
+from sion.memory.handbook import handbook_folder
 
 ANN = Origin("cli:ann", 1000.0)
 
@@ -18,3 +19,8 @@ async def remember(memory, *atoms):
 
 def bytes_under(folder):
     return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+
+
+def write_page(name, text):
+    (path := handbook_folder() / name).parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, newline="")
