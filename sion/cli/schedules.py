@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import click
@@ -13,7 +14,12 @@ from sion.client.sentences.phrases import counted
 from sion.profiles.store import Profiles, checked_name
 from sion.text import checked_text, clipped, printable
 from sion.work.delivery import parse_target, shown_target
-from sion.work.schedules.scheduler import POLL_SECONDS_DEFAULT, open_scheduler, sole_store
+from sion.work.schedules.scheduler import (
+    POLL_SECONDS_DEFAULT,
+    OpenSource,
+    open_scheduler,
+    sole_store,
+)
 from sion.work.schedules.store import Schedule, ScheduleStore, stored_schedules
 from sion.work.schedules.timing import Kind, parse_timing
 
@@ -99,15 +105,22 @@ def remove(name: str) -> None:
     default=POLL_SECONDS_DEFAULT,
     type=click.FloatRange(1, 86_400),
     metavar="SECONDS",
-    help="How often it looks for new schedules, check-ins and deliveries to try again.",
+    help="How often it looks for new schedules, check-ins, dreams and deliveries to try again.",
+)
+@click.option(
+    "--dream-with", metavar="MODEL", help="Writes reveries. Else each profile's first model does."
 )
 @node_options
-def scheduler(once: bool, poll: float) -> None:
-    """Run the schedules and projects' check-ins as they fall due."""
+def scheduler(once: bool, poll: float, dream_with: str | None) -> None:
+    """Run the schedules, projects' check-ins and agents' dreams as they fall due."""
+    from sion.work.dreams import Dreams
     from sion.work.projects import CheckIns
 
     async def serve(store: ScheduleStore) -> None:
-        others = {"check-in": CheckIns}
+        others: dict[str, OpenSource] = {
+            "check-in": CheckIns,
+            "dream": partial(Dreams, model=dream_with),
+        }
         async with runtimes() as opened, open_scheduler(store, opened, others, _say) as running:
             await (running.run_once() if once else running.run(poll))
 

@@ -34,6 +34,12 @@ class ReadOnly(SionError):
     """The log is sealed, or its agent is offboarded."""
 
 
+def noted_read_only(contents: Contents) -> str | None:
+    """Why it is, as far as is known without asking the node."""
+    why = contents.tables.get(FACTS, _CLOSED)
+    return why.decode() if why else None
+
+
 class Memory:
     """Reading and changing go on while the node is away. Proving and committing do not."""
 
@@ -49,8 +55,8 @@ class Memory:
         head = await self._head_if_served()
 
         def write(contents: Contents) -> T:
-            if why := contents.tables.get(FACTS, _CLOSED):
-                raise ReadOnly(why.decode())
+            if why := noted_read_only(contents):
+                raise ReadOnly(why)
             if head:  # or an old copy of the log would grow beside the true one
                 proofs.check_head(contents, head)
             return writer(contents)
@@ -63,8 +69,7 @@ class Memory:
 
     async def why_read_only(self) -> str | None:
         await self._head_if_served()
-        why = await self.read(lambda contents: contents.tables.get(FACTS, _CLOSED))
-        return why.decode() if why else None
+        return await self.read(noted_read_only)
 
     async def head(self) -> LogHead:
         """Proven, as a light client proves it."""
