@@ -15,7 +15,7 @@ from sion.memory.entries import Reverie
 from sion.memory.handbook import Page
 from sion.text import clipped, printable, utc_time
 
-EVIDENCE_LENGTH_MAX = 400
+EVIDENCE_LENGTH_MAX = 300
 HANDBOOK_LENGTH_MAX = 32_000
 ANSWER_TOKENS_MAX = 4096
 
@@ -72,8 +72,7 @@ class Digest:
             "Reveries": self._reveries(held),
             "Withdrawn by a person": map(quoted, window.withdrawn),
             "Evidence": (
-                f"{label} {quoted(_line(each), EVIDENCE_LENGTH_MAX)}"
-                for label, each in window.evidence.items()
+                f"{label} {quoted(self._evidence(each))}" for label, each in window.evidence.items()
             ),
             "Corrections, newest first": (
                 f"{label} {quoted(atom.value)} ({atom.subject}; {quoted(atom.details['place'])}; "
@@ -105,12 +104,13 @@ class Digest:
                 said += ["up for review"] * is_flagged
                 yield f"{label} {self._quoted(entry.text)} ({'; '.join(said)})"
 
+    def _evidence(self, kept: Kept) -> str:
+        saved = record.from_atom(*kept)
+        line = self.redact(wording.entry_line(saved) if saved else wording.atom_line(*kept))
+        # Each side apart, or a long task would hide what came of it.
+        return " → ".join(clipped(side, EVIDENCE_LENGTH_MAX) for side in line.split(" → ", 1))
+
     def _quoted(self, text: str, length_max: int | None = None) -> str:
         text = self.redact(text)
         text = clipped(text, length_max) if length_max else text
         return printable(json.dumps(text, ensure_ascii=False))
-
-
-def _line(kept: Kept) -> str:
-    saved = record.from_atom(*kept)
-    return wording.entry_line(saved) if saved else wording.atom_line(*kept)
