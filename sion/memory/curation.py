@@ -2,7 +2,7 @@
 
 import re
 import typing
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any, Literal
 
@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
+from sion.agent.redaction import Redactor
 from sion.errors import SionError
 from sion.memory import record
 from sion.memory.atoms import Origin
@@ -62,8 +63,9 @@ def choices(field_type: Any) -> tuple[str, ...]:
     return typing.get_args(field_type) if typing.get_origin(field_type) is Literal else ()
 
 
-def checked(kind: type[Entry], given: Changes, redact: Callable[[str], str]) -> Changes:
-    """What a person sent, as `change` takes it: tidied, and without secrets."""
+def checked(kind: type[Entry], given: Changes) -> Changes:
+    """What a person sent, as `change` takes it: tidied, and without secrets. It blocks."""
+    redact = Redactor.load()
     types, changes = EDITABLE[kind] | {"deleted": bool}, {}
     if not given or given.keys() - types.keys():
         fault = next((f"{n[:80]!r} cannot be set" for n in given if n not in types), "no field")
@@ -95,7 +97,7 @@ def add_objective(contents: Contents, changes: Changes, by: Origin) -> Saved[Ent
         return record.add(contents, replace(Objective(text=""), **changes), by)
 
 
-def change(contents: Contents, saved: Saved[Entry], changes: Changes, by: Origin) -> Saved[Entry]:
+def change(contents: Contents, saved: Saved[Entry], by: Origin, changes: Changes) -> Saved[Entry]:
     """Nothing is saved if nothing would differ."""
     before = saved.entry
     if before.deleted and "deleted" not in changes:
@@ -115,17 +117,17 @@ def change(contents: Contents, saved: Saved[Entry], changes: Changes, by: Origin
 
 
 def confirm(contents: Contents, saved: Saved[Entry], by: Origin) -> Saved[Entry]:
-    return change(contents, saved, {"text": saved.entry.text}, by)
+    return change(contents, saved, by, {"text": saved.entry.text})
 
 
-def attach(contents: Contents, saved: Saved[Entry], changes: Changes, by: Origin) -> Saved[Entry]:
+def attach(contents: Contents, saved: Saved[Entry], by: Origin, changes: Changes) -> Saved[Entry]:
     """Adds to a task's attachments, where `change` would replace them."""
     held = saved.entry.attachments if isinstance(saved.entry, Task) else ()
-    return change(contents, saved, {"attachments": _distinct(held + changes["attachments"])}, by)
+    return change(contents, saved, by, {"attachments": _distinct(held + changes["attachments"])})
 
 
 def delete(contents: Contents, saved: Saved[Entry], by: Origin) -> Saved[Entry]:
-    return saved if saved.entry.deleted else change(contents, saved, {"deleted": True}, by)
+    return saved if saved.entry.deleted else change(contents, saved, by, {"deleted": True})
 
 
 @contextmanager

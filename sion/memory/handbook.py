@@ -15,6 +15,10 @@ PAGES_MAX = 64
 PAGE_BYTES_MAX = 128 << 10
 
 
+class NoPage(SionError):
+    pass
+
+
 class Page(NamedTuple):
     name: str
     """Its path within the handbook, in lower case."""
@@ -65,7 +69,7 @@ def carried(profile: str, workspace: str | None = None) -> list[Page]:
 
 def read_page(name: str) -> Page:
     if (path := _find(name := posixpath.normpath(name.strip().lower()))) is None:
-        raise SionError(f"there is no page {name[:200]!r} in {handbook_folder()}")
+        raise NoPage(f"there is no page {name[:200]!r} in {handbook_folder()}")
     return Page(name, read_text(path, "the handbook's page", PAGE_BYTES_MAX).strip())
 
 

@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
-from sion.agent.redaction import Redactor
 from sion.client import Client, NodeError, Wallet, Wallets
 from sion.errors import SionError
 from sion.ledger.fields import short
@@ -24,7 +23,7 @@ from sion.profiles.memories import log_of
 from sion.profiles.runtimes import FindNode
 from sion.profiles.store import Profile, Profiles
 
-COMMIT_SECONDS_MAX = 10
+NODE_SECONDS_MAX = 10
 
 T = TypeVar("T")
 Act = Callable[[Contents, Saved[Entry], Origin], Saved[Entry]]
@@ -47,10 +46,6 @@ def find_profile(text: str) -> Profile:
     if found := [each for each in all_profiles() if each.agent == wanted]:
         return min(found, key=lambda each: each.settings.memory is not None)
     raise NoAgent(f"there is no agent {text[:80]!r} here; give a profile's name or its agent's id")
-
-
-async def checked(kind: type[Entry], given: Changes) -> Changes:
-    return await asyncio.to_thread(lambda: curation.checked(kind, given, Redactor.load()))
 
 
 class Agents:
@@ -116,11 +111,13 @@ class Agents:
 
     async def write(self, profile: Profile, writer: Callable[[Contents], T]) -> T:
         """It opens the agent's log on the ledger if there is none yet."""
-        client = await self._client(profile)
+        client, log = await self._client(profile), await asyncio.to_thread(log_of, profile)
         if await _is_offboarded(client, profile):
+            if log:
+                async with open_memory(client, log) as memory:
+                    await memory.why_read_only()  # so that it stays so while the node is away
             raise ReadOnly(f"{profile.name}'s agent is offboarded, so its memory is read-only")
-        if (log := await asyncio.to_thread(log_of, profile)) is None:
-            log = await own_or_new_log(client, await _wallet(profile), profile.agent)
+        log = log or await own_or_new_log(client, await _wallet(profile), profile.agent)
         async with open_memory(client, log) as memory:
             result = await memory.change(writer)
         self._uncommitted[log] = profile
@@ -182,8 +179,9 @@ async def open_agents(find_node: FindNode, warn: Callable[[str], None]) -> Async
 
 async def _is_offboarded(client: Client, profile: Profile) -> bool | None:
     """None while its node cannot say."""
-    with suppress(NodeError):
-        return (await client.agent(profile.agent)).agent.revoked
+    with suppress(NodeError, TimeoutError):
+        async with asyncio.timeout(NODE_SECONDS_MAX):
+            return (await client.agent(profile.agent)).agent.revoked
     return None
 
 
@@ -193,7 +191,7 @@ async def _wallet(profile: Profile) -> Wallet:
 
 async def _commit_fault(client: Client, log: bytes, profile: Profile) -> str | None:
     try:
-        async with asyncio.timeout(COMMIT_SECONDS_MAX), open_memory(client, log) as memory:
+        async with asyncio.timeout(NODE_SECONDS_MAX), open_memory(client, log) as memory:
             result = await memory.commit(await _wallet(profile))
     except (SionError, TimeoutError) as error:
         return str(error) or "the node did not answer in time"
