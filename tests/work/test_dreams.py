@@ -18,6 +18,7 @@ from sion.work.dreams import REST_SECONDS, Dreams, needs_person
 from sion.work.schedules.scheduler import open_scheduler
 from sion.work.schedules.store import ScheduleStore
 from tests.memory.dream.rigs import Colleagues
+from tests.model_servers import Answer, model_server
 from tests.work.rigs import keep_profile
 
 EXAMPLE = f"script:{Path(__file__).parents[2] / 'examples/memory/dream.json'}"
@@ -47,7 +48,7 @@ async def night(helper):
         yield Night(memory)
 
 
-async def test_a_correction_is_dreamt_of_once_for_a_shared_log_and_committed(night, sion):
+async def test_a_correction_is_dreamt_of_once_for_a_shared_log_and_committed(night):
     Profiles().save(replace(Profiles().load("helper"), name="twin"))
     await night.says(SHORTER)
     assert await night.tick(599) == []
@@ -121,3 +122,12 @@ async def test_the_command_dreams_with_the_model_named_beside_a_damaged_profile(
     broken, dreamt = (await sion(f"agent scheduler --once --dream-with {EXAMPLE}")).out.splitlines()
     assert "profile.json is damaged" in broken
     assert dreamt == "dream helper: wrote reverie-1"
+
+
+async def test_a_providers_calls_are_on_the_agents_bill(night, sion, monkeypatch):
+    await night.says(SHORTER)
+    async with model_server(lambda _: Answer('```json\n{"reveries": []}\n```'), key=None) as server:
+        monkeypatch.setenv("SION_LOCAL_MODEL_URL", f"{server.root}/v1")
+        assert await night.tick(600, model="local:stub") == ["dream helper: nothing to change"]
+    billed = (await sion("agent usage --by purpose")).lines
+    assert ["dream", "1"] in [line.split()[:2] for line in billed]
