@@ -1,10 +1,10 @@
 """Commands for a storage deal's client. Those of its provider are in `providing`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from sion.addresses import http_url
 from sion.cli import providing
 from sion.cli.common import (
     Connected,
@@ -15,20 +15,16 @@ from sion.cli.common import (
     print_json,
     trust_json,
 )
-from sion.client import CloseDeal, DealTerms, PostDeal, deal_id, parse_usd
-from sion.client.names import find_claim
+from sion.cli.posting import deal_options, offer_of, post_deal
+from sion.client import CloseDeal, DealTerms
 from sion.client.sentences import trust_lines
 from sion.client.sentences.phrases import counted, usd
-from sion.client.units import parse_pulses
 from sion.crypto.bundle import LEAF_BYTES
-from sion.errors import SionError
-from sion.ledger.deals import ROUND_STEP
 from sion.ledger.fields import readable
 from sion.storage import retrieval
 from sion.storage.content import describe
-from sion.storage.locators import local_locator
-from sion.storage.offers import ACCEPT_WITHIN_PULSES, deal_status, missed_rounds, usual_collateral
-from sion.storage.posted import drop_copy, note_posted
+from sion.storage.offers import deal_status, missed_rounds
+from sion.storage.posted import drop_copy
 from sion.text import printable
 
 file_argument = click.argument("file", type=click.Path(path_type=Path))
@@ -58,76 +54,16 @@ def prepare(file: Path, as_json: bool) -> None:
 @storage.command(context_settings={"show_default": True})
 @click.argument("wallet")
 @file_argument
-@click.option("--price", required=True, metavar="USD", help="For each round.")
-@click.option("--rounds", required=True, type=int)
-@click.option("--round-length", default="16", metavar="PULSES", help="A multiple of 8; or a time.")
-@click.option("--challenges", default=4, help="How many leaves prove a round. They become public.")
-@click.option(
-    "--accept-within",
-    default=str(ACCEPT_WITHIN_PULSES),
-    metavar="PULSES",
-    help="Or a time, such as 2h.",
-)
-@click.option("--provider", metavar="ACCOUNT", help="Else anyone may accept it.")
-@click.option("--collateral", metavar="USD", help="[default: the escrow; 0 with --provider]")
-@click.option("--locator", metavar="URL", help="Where the provider downloads FILE. It is public.")
-@click.option("--local", is_flag=True, help="A provider on this machine reads FILE where it is.")
-@click.option("--agent", help="Pay from the budget of WALLET's agent, within its charter.")
-@click.option("--evidence", metavar="CLAIM", help="Checked above the charter's evidence threshold.")
+@deal_options
 @connected
-async def post(
-    on: Connected,
-    wallet: str,
-    file: Path,
-    price: str,
-    rounds: int,
-    round_length: str,
-    challenges: int,
-    accept_within: str,
-    provider: str | None,
-    collateral: str | None,
-    locator: str | None,
-    local: bool,
-    agent: str | None,
-    evidence: str | None,
-) -> None:
+async def post(on: Connected, /, wallet: str, file: Path, **flags: Any) -> None:
     """Put the price of every round in escrow for storing FILE.
 
     Proofs publish pieces of FILE on the ledger, so encrypt what is private first.
     """
-    if local and locator is not None:
-        raise click.UsageError("give --locator or --local, not both")
-    if locator is not None:
-        http_url(locator)
-    client, each_round = on.wallets.load(wallet), parse_usd(price)
-    named = None if provider is None else await on.account(provider)
-    payer = None if agent is None else (await on.agent(agent)).agent.id
-    claim = None if evidence is None else (await find_claim(on.client, on.wallets, evidence)).id
-    content = describe(file, client.account if local else None)
-    status = await on.client.status()
-    length = parse_pulses(round_length, status.pulse_ms)
-    if (window := parse_pulses(accept_within, status.pulse_ms)) == 0:
-        raise SionError("--accept-within must be at least 1 Pulse")
-    if not round_length.strip().isdecimal():
-        length = -(-length // ROUND_STEP) * ROUND_STEP
-    terms = DealTerms(
-        content.root,
-        content.leaves,
-        each_round,
-        rounds,
-        status.pulse + window,
-        length,
-        challenges,
-        usual_collateral(named, each_round * rounds)
-        if collateral is None
-        else parse_usd(collateral),
-        local_locator(file, content.possession) if content.possession else (locator or "").strip(),
-    )
-    result = await on.send(client, PostDeal(terms, named, payer, claim))
-    exit_unless_ok(result)
-    click.echo(f"deal {deal_id(result.outcome.digest).hex()}")
-    note_posted(deal_id(result.outcome.digest), file)
-    if not terms.locator:
+    client, offer = on.wallets.load(wallet), await offer_of(on, **flags)
+    await post_deal(on, client, posting := await offer(client, file), file)
+    if not posting.terms.locator:
         click.echo("note: it has no locator, so its provider needs the file from you", err=True)
 
 
