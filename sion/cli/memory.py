@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
@@ -20,13 +19,15 @@ from sion.cli.common import (
     print_fields,
     trust_json,
 )
-from sion.client import OpenLog, Wallet, log_id
+from sion.cli.memory_archive import archive, restore
+from sion.cli.memory_consolidate import consolidate
+from sion.cli.memory_writer import writing
+from sion.client import OpenLog, log_id
 from sion.client.sentences import trust_lines
 from sion.client.sentences.phrases import counted, listed
-from sion.errors import SionError
-from sion.ledger.fields import readable, short
+from sion.ledger.fields import readable
 from sion.memory import notes, proofs, record
-from sion.memory.access import Memory, open_memory
+from sion.memory.access import open_memory
 from sion.memory.atoms import CERTAIN, KINDS, Atom, Origin
 from sion.memory.contents import Contents
 from sion.memory.log import log_folder
@@ -37,7 +38,7 @@ from sion.text import printable
 _ATOM = click.IntRange(0, 2**62)
 
 
-@click.group()
+@click.group(commands=[consolidate, archive, restore])
 def memory() -> None:
     """Keep a log of atoms here, with a head on the ledger that can only grow.
 
@@ -218,15 +219,6 @@ async def show(on: Connected, log: str, last: int, as_json: bool) -> None:
     _print(atom_line(n, atom, *["uncommitted"] * (n >= head.size)) for n, atom in atoms.items())
     if found.trust:
         click.echo("\n".join(trust_lines(found.trust)))
-
-
-@asynccontextmanager
-async def writing(on: Connected, wallet: Wallet, log: str) -> AsyncIterator[Memory]:
-    found = await on.client.log(log)
-    if (writer := found.value.writer) != wallet.account:
-        raise SionError(f"only {on.wallets.name_of(writer)} writes to memory log {short(found.id)}")
-    async with open_memory(on.client, found.id) as kept:
-        yield kept
 
 
 def _now() -> Origin:

@@ -122,6 +122,10 @@ class Client(Lookups, Finding):
         """The keys that sign for a wallet now, for signing many times without asking again."""
         return (await self._signer_and_seed(wallet))[0]
 
+    async def current_seed(self, wallet: Wallet) -> bytes:
+        """The one whose keys sign for a wallet now. An earlier one may have leaked."""
+        return (await self._signer_and_seed(wallet))[1]
+
     async def sign(
         self, wallet: Wallet, *operations: Operation, consenting: Sequence[Wallet] = ()
     ) -> Signed:

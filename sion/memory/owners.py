@@ -24,10 +24,10 @@ def own_log(agent: str) -> bytes | None:
     return bytes.fromhex(found.log) if found else None
 
 
-def adopt(agent: str, log: bytes) -> bytes:
-    """Returns the agent's own, which is this one unless it had another. It blocks."""
+def adopt(agent: str, log: bytes, *, instead: bool = False) -> bytes:
+    """Returns the agent's own: this one, unless it had another and not `instead`. It blocks."""
     try:
-        write_document(_path(agent), _Own(log.hex()), _VERSION, overwrite=False)
+        write_document(_path(agent), _Own(log.hex()), _VERSION, overwrite=instead)
     except FileExistsError:
         return own_log(agent) or log
     return log

@@ -13,11 +13,15 @@ from sion.store.files import sync_file, sync_folder
 class Texts:
     def __init__(self, path: Path) -> None:
         self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-        if not os.fstat(self._descriptor).st_size:
+        if not self.size:
             sync_folder(path.parent)
 
     def close(self) -> None:
         os.close(self._descriptor)
+
+    @property
+    def size(self) -> int:
+        return os.fstat(self._descriptor).st_size
 
     def read(self, offset: int, length: int) -> bytes:
         return os.pread(self._descriptor, length, offset)
@@ -25,7 +29,7 @@ class Texts:
     def end_with(self, offset: int, content: bytes | bytearray) -> None:
         """What a write that was never committed left behind `offset` goes."""
         self._write(offset, content)
-        if os.fstat(self._descriptor).st_size > offset + len(content):
+        if self.size > offset + len(content):
             os.ftruncate(self._descriptor, offset + len(content))
         sync_file(self._descriptor)
 

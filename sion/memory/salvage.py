@@ -1,0 +1,136 @@
+"""What a log's folder, which may be damaged, can add to an archive. Everything blocks."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import lmdb
+import msgspec
+
+from sion.crypto import merkle
+from sion.errors import SionError
+from sion.ledger.logs import LogHead
+from sion.memory import proofs
+from sion.memory.archive import Copied, Summary, pulse_at
+from sion.memory.atoms import Stub, leaf_of, text_digest
+from sion.memory.contents import STUBS, TABLES, Contents, packed
+from sion.memory.damage import Damage
+from sion.memory.log import MEMORY_VERSION
+from sion.memory.texts import Texts
+from sion.store.files import StoreError
+from sion.store.records import Records, Tables
+
+_FAULTS = (Damage, SionError, msgspec.DecodeError, OverflowError)
+
+
+@dataclass
+class Salvage:
+    size: int = 0
+    """How many atoms the folder had."""
+    fault: str | None = None
+    """None if it is sound."""
+    is_readable: bool = True
+    later: dict[int, Copied] = field(default_factory=dict)
+    """Those after the archive's that can be trusted. One whose text is damaged has none."""
+    erased: set[int] = field(default_factory=set)
+
+
+def salvage(
+    folder: Path, scratch: Path, head: LogHead, archived: Summary, edge: merkle.Frontier
+) -> Salvage:
+    """It reads a copy in `scratch`, since opening a log writes to it. `edge` is the archive's."""
+
+    def examine(tables: Tables) -> Salvage:
+        contents = Contents(tables, texts)
+        try:
+            proofs.audit(contents, head)
+        except _FAULTS as fault:
+            return _Remains(contents, texts, head, archived).gather(edge, str(fault))
+        return Salvage(contents.size)
+
+    try:
+        with _opened_copy(folder, scratch) as (records, texts):
+            return records.write(examine)
+    except (StoreError, lmdb.Error) as error:
+        cause = error.__cause__ or error
+        why = str(cause).replace(str(scratch), str(folder))
+        return Salvage(fault=f"its database cannot be read ({why})", is_readable=False)
+
+
+@contextmanager
+def _opened_copy(folder: Path, scratch: Path) -> Iterator[tuple[Records, Texts]]:
+    scratch.mkdir(mode=0o700)
+    for name in ("data.mdb", "texts"):
+        with suppress(FileNotFoundError):
+            shutil.copyfile(folder / name, scratch / name)
+    # LMDB would die of SIGBUS on a file that was cut short. Zeros it only refuses.
+    with lmdb.open(str(scratch), readonly=True, lock=False, lib_version=0) as peek:
+        used_bytes = (peek.info()["last_pgno"] + 1) * peek.stat()["psize"]
+    if (scratch / "data.mdb").stat().st_size < used_bytes:
+        os.truncate(scratch / "data.mdb", used_bytes)
+    with ExitStack() as stack:
+        records = stack.enter_context(Records(scratch, MEMORY_VERSION, TABLES))
+        yield records, stack.enter_context(closing(Texts(scratch / "texts")))
+
+
+class _Remains:
+    def __init__(self, contents: Contents, texts: Texts, head: LogHead, archived: Summary) -> None:
+        self._contents, self._texts, self._head, self._archived = contents, texts, head, archived
+
+    def gather(self, edge: merkle.Frontier, fault: str) -> Salvage:
+        contents, start = self._contents, self._archived.size
+        numbers = [int.from_bytes(key, "big") for key, _ in contents.tables.scan(STUBS)]
+        # A forged count or key must not ask for endless placeholders.
+        size_max = self._head.size + 2 * len(numbers)
+        numbers = [number for number in numbers if number < size_max]
+        size = max(min(contents.size, size_max), max(numbers, default=-1) + 1)
+        found = Salvage(size, fault)
+        reaches_head, is_anchored = self._reaches_head(edge), self._is_anchored()
+        for number in (number for number in numbers if number >= start):
+            with suppress(*_FAULTS):
+                encoded = self._row(number)[16:]
+                if not reaches_head and is_anchored:
+                    contents.row(number)
+                elif not reaches_head or not self._is_committed_or_intact(number, encoded):
+                    continue
+                stub, text = msgspec.msgpack.decode(encoded, type=Stub), self._text(number)
+                sound = text if text_digest(text) == stub.text else None
+                found.later[number] = Copied(encoded, sound, pulse_at(contents, number))
+                found.erased.update(stub.erases)
+        for number in numbers:
+            # An atom that is lost revised it, and its text is blank: that was an erasure.
+            revisers = (later for later in contents.revisions(number) if later >= start)
+            if any(later not in found.later for later in revisers):
+                text = self._text(number)
+                found.erased.update([number] if text and not any(text) else [])
+        return found
+
+    def _reaches_head(self, edge: merkle.Frontier) -> bool:
+        """Whether the archive's stubs and then these give the head, whatever the stored hashes."""
+        for number in range(self._archived.size, self._head.size):
+            if not (row := self._row(number)):
+                return False
+            edge.append(leaf_of(row[16:]))
+        return self._archived.size >= self._head.size or edge.root == self._head.root
+
+    def _is_anchored(self) -> bool:
+        """Whether its tree is the head's, or if it is an older copy, begins with the archive's."""
+        known = self._head if self._contents.size >= self._head.size else self._archived
+        with suppress(Damage):
+            return self._contents.tree.root(known.size) == known.root
+        return False
+
+    def _is_committed_or_intact(self, number: int, encoded: bytes) -> bool:
+        leaf = merkle.leaf_hash(leaf_of(encoded))
+        return number < self._head.size or leaf == self._contents.tree.subtree(0, number)
+
+    def _row(self, number: int) -> bytes:
+        return self._contents.tables.get(STUBS, packed(number)) or b""
+
+    def _text(self, number: int) -> bytes:
+        row = self._row(number)
+        offset, length = int.from_bytes(row[:8], "big"), int.from_bytes(row[8:16], "big")
+        return self._texts.read(offset, length) if offset + length <= self._texts.size else b""
