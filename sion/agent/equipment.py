@@ -23,6 +23,8 @@ class Equipment:
     """Of its work, where the task's first words make a poor one."""
     attachments: list[str] = field(default_factory=list)
     """The issues and pull requests that its work is about."""
+    outcome: Callable[[], tuple[str, str] | None] = lambda: None
+    """Its work's state and result, where the run's ending and last words do not tell them."""
     before_step: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
     """Before each model call and each tool call, also a subagent's. It may stop the run."""
     news: Callable[[], Say | None] = lambda: None

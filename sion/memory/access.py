@@ -22,6 +22,8 @@ from sion.memory.proofs import Recall
 from sion.store.files import InUse, locked
 
 SCANNED_MAX = 200
+NODE_SECONDS_MAX = 10
+"""For what can go on without the node."""
 
 T = TypeVar("T")
 Send = Callable[[Wallet, CommitLog], Awaitable[Result]]
@@ -139,11 +141,12 @@ class Memory:
 
     async def _head_if_served(self) -> LogHead | None:
         """Neither a seal nor a revocation is ever undone, so they are noted for good."""
-        with suppress(NodeUnreachable):
-            head = (await self.client.log(self.log.id)).value
-            why = self._sealed if head.sealed else None
-            if head.agent and (await self.client.agent(head.agent)).agent.revoked:
-                why = f"agent {short(head.agent)} is offboarded, so its memory is read-only"
+        with suppress(NodeUnreachable, TimeoutError):
+            async with asyncio.timeout(NODE_SECONDS_MAX):
+                head = (await self.client.log(self.log.id)).value
+                why = self._sealed if head.sealed else None
+                if head.agent and (await self.client.agent(head.agent)).agent.revoked:
+                    why = f"agent {short(head.agent)} is offboarded, so its memory is read-only"
             if why:
                 await self.keep(lambda contents: contents.tables.put(FACTS, _CLOSED, why.encode()))
             return head

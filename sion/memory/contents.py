@@ -77,8 +77,8 @@ class Contents:
     def labelled(self, label: str, before: int = _LAST) -> Iterator[int]:
         """The atoms in force that have it, newest first."""
         key = label_key(label)
-        for found, _ in self.tables.scan(LABELS, key):
-            if (number := _LAST - _number(found)) >= before:
+        for found, _ in self.tables.scan(LABELS, key, label_place(key, min(before, _LAST))):
+            if (number := _LAST - _number(found)) == before:
                 continue
             if key not in self.row(number).stub.labels:
                 raise Damage(f"atom {number} is listed where it does not belong")

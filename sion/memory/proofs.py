@@ -72,8 +72,8 @@ def recalled(contents: Contents, head: LogHead, numbers: Iterable[int]) -> list[
     def pulse(number: int) -> int | None:
         if number >= head.size:
             return None
-        noted = contents.tables.first_from(COMMITS, packed(number + 1))
-        return head.committed_at if noted is None else int.from_bytes(noted, "big")
+        noted = next(contents.tables.scan(COMMITS, start=packed(number + 1)), None)
+        return int.from_bytes(noted[1], "big") if noted else head.committed_at
 
     return [Recalled(n, contents.get(n), contents.revisions(n), pulse(n)) for n in numbers]
 

@@ -97,15 +97,14 @@ def add(contents: Contents, entry: E, origin: Origin) -> Saved[E]:
 def save(contents: Contents, before: Saved[E], entry: E, origin: Origin) -> Saved[E]:
     """`before` is as it stands in this transaction.
 
-    What a session changes keeps its marks. A person who rewrites its text answers for all of it.
+    It keeps its marks, but a text that a person rewrites is no longer from outside.
     """
-    if origin.session is not None or entry.text == before.entry.text:
-        marks = before.origin
-        origin = replace(
-            origin,
-            outside=origin.outside or marks.outside,
-            confidential=origin.confidential or marks.confidential,
-        )
+    marks, is_rewritten = before.origin, origin.session is None and entry.text != before.entry.text
+    origin = replace(
+        origin,
+        outside=origin.outside or (None if is_rewritten else marks.outside),
+        confidential=origin.confidential or marks.confidential,
+    )
     saved = Saved(before.id, contents.size, entry, origin, before.created_seconds)
     _append(contents, saved, [before.number])
     if isinstance(entry, Objective) and entry.deleted:

@@ -10,7 +10,7 @@ from sion.client import Client, NodeError, Wallet, Wallets
 from sion.errors import SionError
 from sion.ledger.fields import short
 from sion.memory import curation, record, views
-from sion.memory.access import ReadOnly, open_memory
+from sion.memory.access import NODE_SECONDS_MAX, ReadOnly, open_memory
 from sion.memory.atoms import Origin
 from sion.memory.contents import Contents
 from sion.memory.curation import Changes
@@ -22,8 +22,6 @@ from sion.memory.views import Listing, Query, View
 from sion.profiles.memories import log_of
 from sion.profiles.runtimes import FindNode
 from sion.profiles.store import Profile, Profiles
-
-NODE_SECONDS_MAX = 10
 
 T = TypeVar("T")
 Act = Callable[[Contents, Saved[Entry], Origin], Saved[Entry]]

@@ -29,18 +29,15 @@ class Tables:
         value = self._transaction.get(key, db=self._tables[table])
         return None if value is None else bytes(value)
 
-    def scan(self, table: str, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
-        """The records whose keys start with `prefix`, in order."""
+    def scan(
+        self, table: str, prefix: bytes = b"", start: bytes = b""
+    ) -> Iterator[tuple[bytes, bytes]]:
+        """The records whose keys start with `prefix`, in order, from the key `start` on."""
         cursor = self._transaction.cursor(self._tables[table])
-        found = cursor.set_range(prefix)
+        found = cursor.set_range(max(prefix, start))
         while found and (key := bytes(cursor.key())).startswith(prefix):
             yield key, bytes(cursor.value())
             found = cursor.next()
-
-    def first_from(self, table: str, key: bytes) -> bytes | None:
-        """The value of the first record whose key is not below this one."""
-        cursor = self._transaction.cursor(self._tables[table])
-        return bytes(cursor.value()) if cursor.set_range(key) else None
 
     def put(self, table: str, key: bytes, value: bytes) -> None:
         self._transaction.put(key, value, db=self._tables[table])

@@ -22,7 +22,7 @@ from sion.profiles.store import Profile
 from sion.work import briefing, wording
 from sion.work.board import Board
 from sion.work.faults import cause_of
-from sion.work.items import Approval, End, Item
+from sion.work.items import Approval, End, Item, Stage
 from sion.work.mandates import Publisher
 from sion.work.reporting import Reporter
 
@@ -151,6 +151,7 @@ class Worker:
         equipment.briefing.append(briefing.SYSTEM)
         equipment.before_step.append(check_mandate)
         equipment.news = news
+        equipment.outcome = lambda: _outcome(item)
         equipment.title = item.mandate.title
         equipment.attachments += artifacts_in(item.thread)
 
@@ -205,3 +206,10 @@ def _while_open(item: Item, tool: Tool) -> Tool:
         return await tool.run(call)
 
     return replace(tool, run=run)
+
+
+def _outcome(item: Item) -> tuple[str, str] | None:
+    if not (item.has_reported or item.ending):
+        return None
+    state = Stage.IDLE if item.state is Stage.WORKING else item.state
+    return str(state), item.question or (item.reports[-1].summary if item.reports else "")

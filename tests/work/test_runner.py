@@ -9,13 +9,15 @@ from msgspec.structs import replace
 from sion.agent import Level
 from sion.channels import Reading
 from sion.errors import SionError
+from sion.profiles.runtimes import open_runtimes
 from sion.profiles.store import Profiles
 from sion.store.files import InUse, locked
 from sion.work import orders, waiting
 from sion.work.rules import Rules
+from sion.work.runner import Options, open_runner
 from sion.work.store import ITEMS, WorkStore, numbered, work_folder
 from tests.agent.rigs import call, pay
-from tests.work.rigs import report
+from tests.work.rigs import LISTS, report
 
 
 async def test_people_come_first_and_have_one_slot_more(desk):
@@ -86,6 +88,26 @@ async def test_a_message_reaches_a_run_before_its_next_turn(desk):
     async with serving(desk) as runner:
         await runner.router.take(Reading([desk.chat.says("dana", "use staging")]))
     assert (desk.states, desk.chat.sent[1:]) == (["completed"], ["On staging."])
+
+
+async def test_a_watch_that_was_removed_and_added_again_starts_anew(desk, hub):
+    await desk.hire(report("ready"))
+    repo, watches = hub.repo("acme/app"), {"github:acme/app": LISTS}
+    desk.set_rules(watches=watches)
+    async with (
+        open_runtimes() as runtimes,
+        open_runner(await runtimes.of(desk.profile), desk.profile, print, Options()) as runner,
+    ):
+        await runner.once()
+        runner.board.store.change_rules(lambda _: Rules())
+        repo.open_issue("dana", "Meanwhile", "@sion-helper go")
+        await asyncio.sleep(1)  # GitHub's times are whole seconds
+        runner.board.store.change_rules(lambda _: Rules(watches=watches))
+        for _ in range(2):
+            await runner.once()
+        repo.open_issue("dana", "Afterwards", "@sion-helper go")
+        await runner.once()
+    assert [item.thread for item in desk.items] == ["github:acme/app#2"]
 
 
 async def test_a_second_runner_is_refused(desk):
