@@ -1,13 +1,15 @@
 """What a log's folder, which may be damaged, can add to an archive. Everything blocks."""
 
-import os
+import pickle
+import resource
 import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+import signal
+import subprocess
+import sys
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import lmdb
 import msgspec
 
 from sion.crypto import merkle
@@ -22,8 +24,10 @@ from sion.memory.log import MEMORY_VERSION
 from sion.memory.texts import Texts
 from sion.store.files import StoreError
 from sion.store.records import Records, Tables
+from sion.text import clipped
 
 _FAULTS = (Damage, SionError, msgspec.DecodeError, OverflowError)
+_CRASHES = (signal.SIGBUS, signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE)
 
 
 @dataclass
@@ -33,6 +37,7 @@ class Salvage:
     fault: str | None = None
     """None if it is sound."""
     is_readable: bool = True
+    """If not, it may hold atoms beyond `size`, of which nothing is known."""
     later: dict[int, Copied] = field(default_factory=dict)
     """Those after the archive's that can be trusted. One whose text is damaged has none."""
     erased: set[int] = field(default_factory=set)
@@ -41,7 +46,32 @@ class Salvage:
 def salvage(
     folder: Path, scratch: Path, head: LogHead, archived: Summary, edge: merkle.Frontier
 ) -> Salvage:
-    """It reads a copy in `scratch`, since opening a log writes to it. `edge` is the archive's."""
+    """`edge` is the archive's.
+
+    It reads a copy in `scratch`, since opening a log writes to it, and in a process of its own,
+    since LMDB crashes on some damaged files.
+    """
+    scratch.mkdir(mode=0o700)
+    for name in ("data.mdb", "texts"):
+        with suppress(FileNotFoundError):
+            shutil.copyfile(folder / name, scratch / name)
+    command = [sys.executable, "-P", "-c", f"from {__name__} import _answer; _answer()"]
+    question = pickle.dumps((scratch, head, archived, edge))
+    child = subprocess.run(command, input=question, capture_output=True)
+    if -child.returncode in _CRASHES:
+        return Salvage(fault="its database is garbled or cut short", is_readable=False)
+    if child.returncode:
+        why = clipped(child.stderr.decode(errors="replace").strip().rpartition("\n")[2], 200)
+        raise StoreError(
+            f"cannot examine {folder} ({why or 'it was stopped'}); try again, or move it away first"
+        )
+    found: Salvage = pickle.loads(child.stdout)
+    return found
+
+
+def _answer() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file would hold texts
+    scratch, head, archived, edge = pickle.load(sys.stdin.buffer)
 
     def examine(tables: Tables) -> Salvage:
         contents = Contents(tables, texts)
@@ -52,28 +82,14 @@ def salvage(
         return Salvage(contents.size)
 
     try:
-        with _opened_copy(folder, scratch) as (records, texts):
-            return records.write(examine)
-    except (StoreError, lmdb.Error) as error:
-        cause = error.__cause__ or error
-        why = str(cause).replace(str(scratch), str(folder))
-        return Salvage(fault=f"its database cannot be read ({why})", is_readable=False)
-
-
-@contextmanager
-def _opened_copy(folder: Path, scratch: Path) -> Iterator[tuple[Records, Texts]]:
-    scratch.mkdir(mode=0o700)
-    for name in ("data.mdb", "texts"):
-        with suppress(FileNotFoundError):
-            shutil.copyfile(folder / name, scratch / name)
-    # LMDB would die of SIGBUS on a file that was cut short. Zeros it only refuses.
-    with lmdb.open(str(scratch), readonly=True, lock=False, lib_version=0) as peek:
-        used_bytes = (peek.info()["last_pgno"] + 1) * peek.stat()["psize"]
-    if (scratch / "data.mdb").stat().st_size < used_bytes:
-        os.truncate(scratch / "data.mdb", used_bytes)
-    with ExitStack() as stack:
-        records = stack.enter_context(Records(scratch, MEMORY_VERSION, TABLES))
-        yield records, stack.enter_context(closing(Texts(scratch / "texts")))
+        with (
+            Records(scratch, MEMORY_VERSION, TABLES) as records,
+            closing(Texts(scratch / "texts")) as texts,
+        ):
+            found = records.write(examine)
+    except (StoreError, ValueError) as error:
+        found = Salvage(fault=f"it cannot be read ({error.__cause__ or error})", is_readable=False)
+    pickle.dump(found, sys.stdout.buffer)
 
 
 class _Remains:
@@ -87,7 +103,7 @@ class _Remains:
         size_max = self._head.size + 2 * len(numbers)
         numbers = [number for number in numbers if number < size_max]
         size = max(min(contents.size, size_max), max(numbers, default=-1) + 1)
-        found = Salvage(size, fault)
+        found = Salvage(size, fault, self._texts.size <= sum(self._place(max(size - 1, 0))))
         reaches_head, is_anchored = self._reaches_head(edge), self._is_anchored()
         for number in (number for number in numbers if number >= start):
             with suppress(*_FAULTS):
@@ -130,7 +146,10 @@ class _Remains:
     def _row(self, number: int) -> bytes:
         return self._contents.tables.get(STUBS, packed(number)) or b""
 
-    def _text(self, number: int) -> bytes:
+    def _place(self, number: int) -> tuple[int, int]:
         row = self._row(number)
-        offset, length = int.from_bytes(row[:8], "big"), int.from_bytes(row[8:16], "big")
+        return int.from_bytes(row[:8], "big"), int.from_bytes(row[8:16], "big")
+
+    def _text(self, number: int) -> bytes:
+        offset, length = self._place(number)
         return self._texts.read(offset, length) if offset + length <= self._texts.size else b""
