@@ -95,6 +95,10 @@ class SessionStore:
             raise SessionError(f"{len(found)} sessions start with {prefix}; give more digits")
         return found[0]
 
+    def is_held(self, session_id: str) -> bool:
+        """By this process or another."""
+        return session_id in self._holds
+
     async def read(self, text: str) -> "Session":
         """A session as it stands, only to look at."""
         return await self._load(self._as_it_stands(await self.find(text)))
@@ -118,7 +122,7 @@ class SessionStore:
         return await asyncio.to_thread(Session, self, record, messages)
 
     def _as_it_stands(self, record: SessionRecord) -> SessionRecord:
-        if record.status is Status.RUNNING and record.id not in self._holds:
+        if record.status is Status.RUNNING and not self.is_held(record.id):
             return replace(record, status=Status.INTERRUPTED)
         return record
 

@@ -13,14 +13,26 @@ _TRAJECTORY = Domain("agent trajectory")
 def trace(session: Session) -> dict[str, Any]:
     """The whole transcript, whatever was compacted. The digest covers it and the outcome."""
     record = session.record
-    covered = {"messages": list(_chat(session)), "outcome": record.status.value}
-    digest = _TRAJECTORY.digest(compact_json(covered).encode()).hex()
-    return {"session": record.id, "agent": record.agent, **covered, "digest": digest}
+    covered = _covered(session, len(session.messages), record.status.value)
+    return {"session": record.id, "agent": record.agent, **covered, "digest": _digest(covered)}
 
 
-def _chat(session: Session) -> Iterator[dict[str, Any]]:
+def trajectory_digest(session: Session, count: int, outcome: str) -> str:
+    """What `trace` gave when the session had `count` messages and that outcome."""
+    return _digest(_covered(session, count, outcome))
+
+
+def _covered(session: Session, count: int, outcome: str) -> dict[str, Any]:
+    return {"messages": list(_chat(session, count)), "outcome": outcome}
+
+
+def _digest(covered: dict[str, Any]) -> str:
+    return _TRAJECTORY.digest(compact_json(covered).encode()).hex()
+
+
+def _chat(session: Session, count: int) -> Iterator[dict[str, Any]]:
     yield {"role": "system", "content": session.record.system}
-    for message in session.messages:
+    for message in session.messages[:count]:
         match message:
             case PersonMessage(text):
                 yield {"role": "user", "content": text}

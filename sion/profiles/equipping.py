@@ -34,6 +34,8 @@ async def equip(conversation: Conversation, equipment: Equipment, stack: AsyncEx
         from sion.teams.delegation import add_delegation
 
         await add_delegation(conversation, equipment)
+    if conversation.record.parent is None and (conversation.record.profile or settings.memory):
+        await _add_memory(conversation, equipment, stack)
     if settings.mcp:
         await _add_mcp(conversation, equipment, stack)
 
@@ -75,6 +77,15 @@ async def _add_sandbox(
     if (command := settings.verify) is not None:
         equipment.verify = lambda: shell.verify(command)
         equipment.briefing.append(f"When you finish, the command `{command}` checks your work.")
+
+
+async def _add_memory(
+    conversation: Conversation, equipment: Equipment, stack: AsyncExitStack
+) -> None:
+    from sion.memory.equipping import add_memory
+    from sion.profiles.live import LiveGitHub
+
+    await add_memory(conversation, equipment, stack, LiveGitHub(conversation, equipment).read)
 
 
 async def _add_mcp(conversation: Conversation, equipment: Equipment, stack: AsyncExitStack) -> None:

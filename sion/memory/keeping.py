@@ -1,0 +1,107 @@
+"""What each run leaves in the log: its task's state, its episode, and a commit.
+
+A run is noted when it starts, and the note goes in the transaction that records its end. So if a
+process dies between, the agent's next run finds the note and records that session too.
+"""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from sion.agent import Conversation, SessionRecord, Status
+from sion.agent.equipment import Equipment
+from sion.agent.sessions import SESSIONS, Session
+from sion.errors import SionError
+from sion.memory import episodes, tasks
+from sion.memory.access import Memory
+from sion.memory.account import load_account
+from sion.memory.contents import FACTS, Contents
+from sion.memory.entries import Task, artifacts_in
+
+_UNDER_WAY = b"run of "
+
+
+class Keeper:
+    """Nothing that goes wrong here fails a run."""
+
+    def __init__(self, conversation: Conversation, equipment: Equipment, memory: Memory) -> None:
+        self._conversation, self._equipment, self._memory = conversation, equipment, memory
+        self._run: str | None = None
+        self._has_told = False
+
+    async def before_step(self) -> None:
+        conversation = self._conversation
+        if self._run == (run := conversation.current.id):
+            return
+        self._run = run
+        with self._telling("this session is not recorded"):
+            task = await self._task()
+            origin = episodes.origin_of(conversation.record, self._memory.clock())
+
+            def begin(contents: Contents) -> None:
+                tasks.begin(contents, task, origin)
+                contents.tables.put(FACTS, _UNDER_WAY + task.session.encode(), run.encode())
+
+            await self._memory.change(begin)
+
+    async def after_run(self, ended: SessionRecord) -> None:
+        await self.before_step()  # a run may end without a step
+        with self._telling("this session is not recorded"):
+            runs = await self._memory.read(_under_way)
+            await self._record(self._conversation.session, runs.pop(ended.id, None))
+            for session, run in runs.items():
+                with suppress(SionError):  # a damaged session is named to whoever opens it
+                    await self._record_if_left(session, run)
+            # Whoever stopped the run may have done so with the kill switch.
+            if not ended.status.waits and ended.status is not Status.STOPPED:
+                await self._commit()
+
+    async def _task(self) -> Task:
+        own, equipment = self._conversation.record, self._equipment
+        people = (await asyncio.to_thread(load_account)).named_in(own.task)
+        title = self._conversation.redact(equipment.title or "").strip() or own.task
+        return tasks.draft(own.id, title, (*equipment.attachments, *artifacts_in(own.task)), people)
+
+    async def _record_if_left(self, session: str, run: bytes) -> None:
+        store = self._conversation.runtime.store
+        if not store.is_held(session) and await store.scan(SESSIONS, session, SessionRecord):
+            await self._record(await store.read(session), run)
+
+    async def _record(self, session: Session, run: bytes | None) -> None:
+        """Unless another has recorded that run, or the session has begun a later one."""
+        memory, own, trajectory = self._memory, session.record, None
+        if not own.status.waits and own.status not in (Status.RUNNING, Status.INTERRUPTED):
+            before = await memory.read(lambda contents: episodes.latest(contents, own.id))
+            trajectory = await asyncio.to_thread(episodes.trajectory_of, session, before)
+        key, origin = _UNDER_WAY + own.id.encode(), episodes.origin_of(own, memory.clock())
+        told = self._equipment.outcome() if session is self._conversation.session else None
+        state, result = told or (own.status.value, episodes.result_of(session))
+
+        def end(contents: Contents) -> None:
+            if own.status is not Status.RUNNING and contents.tables.get(FACTS, key) == run:
+                contents.tables.delete(FACTS, key)
+                tasks.settle(contents, own.id, state, result, origin)
+                if trajectory:
+                    episodes.append(contents, session, trajectory, origin)
+
+        await memory.change(end)
+
+    async def _commit(self) -> None:
+        with self._telling("its memory is kept here, and a later commit will cover it"):
+            result = await self._memory.commit(self._conversation.sender.wallet)
+            if result and not result.ok:
+                raise SionError(f"the ledger refused this one: {result.outcome.reason}")
+
+    @contextmanager
+    def _telling(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except SionError as error:
+            if not self._has_told:
+                self._has_told = True
+                self._conversation.notice(f"{what}: {error}")
+
+
+def _under_way(contents: Contents) -> dict[str, bytes]:
+    found = contents.tables.scan(FACTS, _UNDER_WAY)
+    return {key.removeprefix(_UNDER_WAY).decode(): run for key, run in found}
