@@ -1,5 +1,6 @@
 """Tables of records in one LMDB environment, which carries a format version and grows."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +15,10 @@ MAP_BYTES_INITIAL = 16 << 20
 
 _FORMAT = "format"
 _LOCK_BYTES = 8192
+_READ_EVERY_PAGE = (
+    "import lmdb, os, sys; lmdb.open(sys.argv[1], readonly=True, lib_version=0)"
+    ".copyfd(os.open(os.devnull, os.O_WRONLY), compact=True)"
+)
 
 T = TypeVar("T")
 
@@ -72,6 +77,7 @@ class Records:
                 lib_version=0,  # the file format of LMDB 0.9, whatever the package's default
             )
         try:
+            self._check_length()
             self._tables = {_FORMAT: self._open_table(_FORMAT)}
             self.write(lambda opened: self._stamp(opened, version))
             self._tables |= {name: self._open_table(name) for name in tables}
@@ -109,6 +115,20 @@ class Records:
                 return writer(Tables(transaction, self._tables))
 
         return self._with_room(attempt)
+
+    def _check_length(self) -> None:
+        """To read a page past the file's end kills a process.
+
+        A sound file is short too if its last pages are free, so another process tries them all.
+        """
+        environment, path = self._environment, self._folder / "data.mdb"
+        needed = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
+        if path.stat().st_size < needed:
+            import subprocess
+
+            command = [sys.executable, "-c", _READ_EVERY_PAGE, str(self._folder)]
+            if subprocess.run(command, capture_output=True, check=False).returncode:
+                raise StoreError(f"{path} is damaged: it was cut short; restore a backup")
 
     def _open_table(self, name: str) -> "lmdb._Database":
         return self._with_room(lambda: self._environment.open_db(name.encode()))

@@ -1,3 +1,5 @@
+import os
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -78,3 +80,18 @@ def test_the_lock_file_has_its_disk_space_before_it_is_mapped(tmp_path):
     with Records(tmp_path, 1, []):
         lock = (tmp_path / "lock.mdb").stat()
     assert lock.st_blocks * 512 >= lock.st_size > 0
+
+
+def test_a_file_that_was_cut_short_is_named_and_one_that_only_looks_so_opens(tmp_path, monkeypatch):
+    things = [(number.to_bytes(4, "big"), bytes(100)) for number in range(5000)]
+    with Records(tmp_path, 1, ["things"]) as records:
+        records.write(lambda tables: tables.put_many("things", things))
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            Path, "stat", lambda path, **_: os.stat_result((*os.stat(path)[:6], *[0] * 4))
+        )
+        with Records(tmp_path, 1, ["things"]) as records:
+            assert scanned(records) == things
+    os.truncate(tmp_path / "data.mdb", 100_000)
+    with pytest.raises(StoreError, match="cut short"):
+        Records(tmp_path, 1, ["things"])
