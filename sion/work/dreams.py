@@ -2,17 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Self, TypeVar
 
 from sion.agent import Runtime
-from sion.agent.asking import Asker, Brake, Stopped, TokenBudget
-from sion.agent.billing.entries import Payer
-from sion.agent.billing.prices import Prices
-from sion.agent.messages import Reply
-from sion.agent.models import Prompt
+from sion.agent.asking import Stopped
 from sion.agent.redaction import Redactor
 from sion.client import NodeUnreachable
 from sion.client.sentences.phrases import counted
@@ -25,6 +21,7 @@ from sion.memory.dream.window import is_due
 from sion.memory.handbook import Page, carried
 from sion.memory.log import log_folder, shared_logs
 from sion.memory.owners import own_log
+from sion.profiles.asking import asking
 from sion.profiles.memories import log_of
 from sion.profiles.runtimes import Runtimes
 from sion.profiles.store import Profile, Profiles
@@ -90,7 +87,7 @@ class Dreams:
         async with open_memory(runtime.client, log, self._clock) as memory:
             if await memory.why_read_only() or profile.agent in self._offboarded:
                 return
-            ask = _asking(runtime, profile, model, say)
+            ask = asking(runtime, profile, "dream", [model], say)
             dreamer = Dreamer(memory, model, ask, partial(_pages, profiles), redact)
             with suppress(Stopped, ReadOnly):
                 if run := await dreamer.dream_if_due():
@@ -168,22 +165,6 @@ def _read(log: bytes, reader: Callable[[Contents], T]) -> T:
 def _pages(profiles: Sequence[Profile]) -> list[Page]:
     pages = (page for each in profiles for page in carried(each.name, each.settings.workspace))
     return list(dict.fromkeys(pages))
-
-
-def _asking(
-    runtime: Runtime, profile: Profile, model: str, say: Callable[[str], None]
-) -> Callable[[Prompt], Awaitable[Reply]]:
-    """Both passes count against one run's budget."""
-    settings, run = profile.settings, runtime.random_bytes(8).hex()
-    agents = profile.lineage or (profile.agent,)
-    payer = Payer(agents, profile.wallet, "dream", run, settings.run_budget, profile.name)
-    chain = runtime.chain_for(payer, Prices(settings.model_prices), say)
-
-    async def ask(prompt: Prompt) -> Reply:
-        asker = Asker(chain, Brake(runtime.switch), TokenBudget())
-        return await asker.ask(await runtime.open_models([model]), prompt)
-
-    return ask
 
 
 async def _why_uncommitted(runtime: Runtime, profile: Profile, memory: Memory) -> str | None:

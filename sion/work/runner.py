@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, cast
 
 from sion import channels
 from sion.agent import Runtime
-from sion.agent.asking import Asker, Brake, Stopped, TokenBudget
-from sion.agent.billing.entries import Payer
-from sion.agent.billing.prices import Prices
+from sion.agent.asking import Stopped
 from sion.agent.messages import Reply
 from sion.agent.models import Prompt
 from sion.agent.redaction import Redactor
@@ -19,6 +17,7 @@ from sion.agent.tools import Tool
 from sion.channels import Channel, Reading, Setting, service_of
 from sion.client import Wallet
 from sion.errors import SionError
+from sion.profiles.asking import asking
 from sion.profiles.store import Profile, Profiles
 from sion.store.files import InUse, locked
 from sion.work.assessor import Assessor
@@ -319,13 +318,12 @@ async def _assessor(
     await runtime.open_models(options.assess_with or profile.settings.models[:1])
     redact = await asyncio.to_thread(Redactor.load)
 
+    def tell(line: str) -> None:
+        say(f"the assessor: {redact(line)}")
+
     async def ask(prompt: Prompt) -> Reply:
-        settings = (await _as_it_stands(profile)).settings
-        models = await runtime.open_models(options.assess_with or settings.models[:1])
-        prices = Prices(settings.model_prices)
-        agents, run = profile.lineage or (profile.agent,), runtime.random_bytes(8).hex()
-        payer = Payer(agents, profile.wallet, "assessor", run, settings.run_budget, profile.name)
-        chain = runtime.chain_for(payer, prices, lambda line: say(f"the assessor: {redact(line)}"))
-        return await Asker(chain, Brake(runtime.switch), TokenBudget()).ask(models, prompt)
+        now = await _as_it_stands(profile)
+        models = options.assess_with or now.settings.models[:1]
+        return await asking(runtime, now, "assessor", models, tell)(prompt)
 
     return Assessor(ask, redact)
