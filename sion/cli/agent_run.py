@@ -12,7 +12,14 @@ from sion.agent import Approve, Audience, Conversation, Decline, Event, Say, Sta
 from sion.agent.answers import Answer
 from sion.agent.events import way_on
 from sion.cli.common import Connected, connected, note, person
-from sion.cli.run_options import changes_of, keep_budgets, model_options, run_options, settings_of
+from sion.cli.run_options import (
+    changes_of,
+    continue_options,
+    keep_budgets,
+    new_memory,
+    run_options,
+    settings_of,
+)
 from sion.errors import SionError
 from sion.profiles.equipping import open_equipped_runtime
 from sion.text import printable
@@ -31,6 +38,7 @@ async def run(on: Connected, /, wallet: str, agent: str, task: str, **flags: Any
     own = signing.name if signing.account == found.charter.account else None
     async with open_equipped_runtime(on.client, on.wallets) as runtime:
         await keep_budgets(runtime.bill, found.id, own, flags)
+        settings = replace(settings, **await new_memory(on, wallet, found.id.hex(), flags))
         record = await runtime.new_record(signing, found.id, settings)
         async with runtime.begin(record, terminal_audience(), wallet=signing) as conversation:
             await run_once(conversation, Say(task, by=person()))
@@ -49,7 +57,7 @@ async def run(on: Connected, /, wallet: str, agent: str, task: str, **flags: Any
 @click.option("--decline", metavar="WHY", help="Tell the model why that call may not run.")
 @click.option("--request", metavar="ID", help="Decide only if this is the request that waits.")
 @click.option("--say", metavar="TEXT", help="Answer or write to the model. No waiting call runs.")
-@model_options
+@continue_options
 @connected
 async def continue_(
     on: Connected,
@@ -64,8 +72,8 @@ async def continue_(
 ) -> None:
     """Go on with SESSION, given by its id or the start of it.
 
-    With no option, it goes on from its last stored step: after a crash, a stop or a limit. A model
-    or a limit given here replaces the session's own.
+    With no option, it goes on from its last stored step: after a crash, a stop or a limit. A model,
+    a limit or a memory given here replaces the session's own.
     """
     if approve + (decline is not None) + (say is not None) > 1:
         raise click.UsageError("Give only one of --approve, --decline and --say.")
@@ -84,6 +92,7 @@ async def continue_(
     async with open_equipped_runtime(on.client, on.wallets) as runtime:
         record = await runtime.store.find(session)
         await keep_budgets(runtime.bill, bytes.fromhex(record.agent), record.wallet, flags)
+        changes |= await new_memory(on, record.wallet, record.agent, flags)
         equip = None
         if record.duty and record.duty.kind == "project":
             from sion.work.projects.sessions import equip_again

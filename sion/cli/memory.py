@@ -21,6 +21,7 @@ from sion.cli.common import (
 )
 from sion.cli.memory_archive import archive, restore
 from sion.cli.memory_consolidate import consolidate
+from sion.cli.memory_sessions import sessions
 from sion.cli.memory_writer import writing
 from sion.client import OpenLog, log_id
 from sion.client.sentences import trust_lines
@@ -38,7 +39,7 @@ from sion.text import printable
 _ATOM = click.IntRange(0, 2**62)
 
 
-@click.group(commands=[consolidate, archive, restore])
+@click.group(commands=[consolidate, archive, restore, sessions])
 def memory() -> None:
     """Keep a log of atoms here, with a head on the ledger that can only grow.
 

@@ -12,7 +12,7 @@ from sion.agent.billing.bill import Bill
 from sion.agent.billing.budgets import Period, format_budget
 from sion.cli.base import node_options
 from sion.cli.common import Connected, connected, json_option, print_fields, print_json
-from sion.cli.run_options import flag_of, keep_budgets, run_options, settings_of
+from sion.cli.run_options import flag_of, keep_budgets, new_memory, run_options, settings_of
 from sion.profiles import conversations
 from sion.profiles.equipping import open_equipped_runtime
 from sion.profiles.store import Profile, Profiles, checked_name
@@ -55,6 +55,7 @@ async def add(
         settings = replace(settings, instructions=checked_text(instructions, "--instructions"))
     signing, found = on.wallets.load(wallet), (await on.agent(agent)).agent
     own = signing.name if signing.account == found.charter.account else None
+    settings = replace(settings, **await new_memory(on, wallet, found.id.hex(), flags))
     added = Profile(
         name=name,
         wallet=signing.name,

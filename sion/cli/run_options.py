@@ -29,6 +29,7 @@ SANDBOX_SECONDS_MAX = 86_400
 
 Flags = Mapping[str, Any]
 
+_NEW = "new"
 _TOKENS = click.IntRange(1, TOKENS_MAX)
 
 
@@ -64,6 +65,10 @@ _MODEL_OPTIONS = (
     ),
     _one("--budget-tokens", "budget_tokens", "N", "For one run, subagents included.", _TOKENS),
     _one("--compact-at", "compact_at_tokens", "TOKENS", "Sum up what is older past this.", _TOKENS),
+)
+_MEMORY_OPTION = _one(
+    *("--memory", "memory", "LOG|new"),
+    "The memory log that it keeps. Without this, only a profile has one: its agent's own.",
 )
 _OTHER_OPTIONS = (
     _one("--system", "system", "FILE", "Instructions for the system prompt.", Path),
@@ -101,6 +106,7 @@ _OTHER_OPTIONS = (
     _many("--allow-private", "allow_private", "HOST:PORT", "A private address that it may reach."),
     _switch("--storage", "storage", "Let it pay for storing workspace files."),
     _many("--mcp", "mcp", "NAME", "The tools of a server from `sion agent mcp add`."),
+    _MEMORY_OPTION,
     _switch("--delegate", "delegate", "Let it spawn subagents, hire, and be hired."),
     _many("--subagent-model", "subagent_models", "MODEL", "Else the run's own."),
     _many("--review-model", "review_models", "MODEL", "Judges subagents' and workers' results."),
@@ -112,6 +118,10 @@ def model_options(command: F) -> F:
     for option in reversed(_MODEL_OPTIONS):
         command = option(command)
     return command
+
+
+def continue_options(command: F) -> F:
+    return model_options(_MEMORY_OPTION(command))
 
 
 def run_options(command: F) -> F:
@@ -131,7 +141,20 @@ async def changes_of(on: Connected, flags: Flags) -> dict[str, Any]:
     changes = local_changes_of(flags)
     if judge := await find_adjudicator(on.client, on.wallets, changes.get("adjudicator")):
         changes["adjudicator"] = judge.hex()
+    if (log := changes.pop("memory", _NEW)).strip().lower() != _NEW:
+        changes["memory"] = (await on.client.log(log.strip())).id.hex()
     return changes
+
+
+async def new_memory(on: Connected, wallet: str, agent: str, flags: Flags) -> dict[str, Any]:
+    """What `--memory new` sets. It costs a fee, so call it once the other flags have passed."""
+    if (flags["memory"] or "").strip().lower() != _NEW:
+        return {}
+    from sion.memory.owners import open_log
+
+    log = (await open_log(on.client, on.wallets.load(wallet), agent)).hex()
+    note(f"opened memory log {log}")
+    return {"memory": log}
 
 
 def local_changes_of(flags: Flags) -> dict[str, Any]:

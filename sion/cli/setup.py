@@ -96,9 +96,8 @@ def setup(
         raise SionError(
             f"the profile {profile} is {before.wallet}'s; for another agent add --profile NAME"
         )
-    plan = Plan(
-        profile, owner, wallet, replace(settings, model_prices=prices), budgets, not no_check
-    )
+    settings = replace(settings, model_prices=prices)
+    plan = Plan(profile, owner, wallet, settings, budgets, person(), not no_check)
     with ExitStack() as stack:
         try:
             stack.enter_context(locked(setup_folder() / "lock", wait=False))

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from itertools import islice
 from typing import TypeVar
 
@@ -17,9 +17,9 @@ from sion.ledger.fields import short
 from sion.memory import proofs, words
 from sion.memory.atoms import SEARCHED, of_subject
 from sion.memory.contents import FACTS, Contents
+from sion.memory.locking import in_turn
 from sion.memory.log import MemoryLog, log_folder, shared_logs
 from sion.memory.proofs import Recall
-from sion.store.files import InUse, locked
 
 SCANNED_MAX = 200
 NODE_SECONDS_MAX = 10
@@ -29,7 +29,6 @@ T = TypeVar("T")
 Send = Callable[[Wallet, CommitLog], Awaitable[Result]]
 
 _CLOSED = b"closed"
-_LOCK_PAUSE_SECONDS = 0.02
 
 
 class ReadOnly(SionError):
@@ -114,7 +113,7 @@ class Memory:
     ) -> Result | None:
         """None if the head had it all, perhaps by another's commit. A refusal is a result."""
         size = await self.read(lambda contents: contents.size)
-        async with self._sole_committer():
+        async with in_turn(self.log.folder / "commit.lock"):
             head = (await self.client.log(self.log.id)).value
             if head.writer != wallet.account:
                 raise SionError(f"{wallet.name} is not the writer of {self.name}")
@@ -151,17 +150,6 @@ class Memory:
                 await self.keep(lambda contents: contents.tables.put(FACTS, _CLOSED, why.encode()))
             return head
         return None
-
-    @asynccontextmanager
-    async def _sole_committer(self) -> AsyncIterator[None]:
-        """It polls, since many who waited in threads would leave none for the holder."""
-        with ExitStack() as stack:
-            while True:
-                with suppress(InUse):
-                    stack.enter_context(locked(self.log.folder / "commit.lock", wait=False))
-                    break
-                await asyncio.sleep(_LOCK_PAUSE_SECONDS)
-            yield
 
 
 @asynccontextmanager

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from sion.client import Client, OpenLog, Wallet, log_id
 from sion.errors import SionError
+from sion.memory.locking import in_turn
 from sion.memory.log import memory_folder
 from sion.store.documents import read_document, write_document
 
@@ -45,10 +46,12 @@ async def open_log(client: Client, wallet: Wallet, agent: str) -> bytes:
 
 
 async def own_or_new_log(client: Client, wallet: Wallet, agent: str) -> bytes:
-    """Of two that are opened at once, all use the one that was adopted first."""
+    """Sessions that start together open one between them."""
     if log := await asyncio.to_thread(own_log, agent):
         return log
-    return await asyncio.to_thread(adopt, agent, await open_log(client, wallet, agent))
+    async with in_turn(_path(agent).with_suffix(".lock")):
+        log = await asyncio.to_thread(own_log, agent) or await open_log(client, wallet, agent)
+        return await asyncio.to_thread(adopt, agent, log)
 
 
 def _path(agent: str) -> Path:

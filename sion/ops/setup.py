@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from sion.agent import Audience, Conversation, Model, Settings
+from sion.agent import Audience, Conversation, Model, Runtime, Settings
 from sion.agent.billing.bill import Bill
 from sion.agent.billing.budgets import Period, format_budget
 from sion.agent.messages import PersonMessage
@@ -21,8 +22,11 @@ from sion.ledger import devnet
 from sion.ledger.fields import short
 from sion.ledger.money import USD, format_usd
 from sion.ledger.operations import Operation, Transfer
+from sion.memory.account import Account, Member, change_account, load_account
+from sion.memory.owners import own_or_new_log
 from sion.profiles import conversations
 from sion.profiles.equipping import open_equipped_runtime
+from sion.profiles.memories import log_of
 from sion.profiles.store import Profile, Profiles
 from sion.store.documents import read_document, write_document
 from sion.store.files import sion_home
@@ -51,6 +55,8 @@ class Plan:
     settings: Settings
     budgets: Mapping[Period, int | None]
     """Of a day and a month, where the person has named any."""
+    identity: str
+    """The owner's, as the account knows people."""
     check: bool = True
 
 
@@ -104,6 +110,8 @@ class Setup:
         async with open_equipped_runtime(self.client, wallets) as runtime:
             # Before the profile, so that none is ever left without its budget.
             await self._budget(runtime.bill, profile, not before or before.agent != profile.agent)
+            await self._memory(runtime, profile)
+            await asyncio.to_thread(self._member, before is None)
             async with conversations.begin(runtime, profile, Audience()) as conversation:
                 if profile != before:
                     await asyncio.to_thread(profiles.save, profile, overwrite=True)
@@ -192,6 +200,31 @@ class Setup:
         budgets = await bill.budgets(profile.agent)
         shown = ", ".join(format_budget(*each) for each in budgets.items())
         self.report("model budget", shown or "none")
+
+    async def _memory(self, runtime: Runtime, profile: Profile) -> None:
+        if log := await asyncio.to_thread(log_of, profile):
+            return self.report("memory", f"log {short(log)}, kept")
+        wallet = await asyncio.to_thread(runtime.wallets.load, profile.wallet)
+        try:
+            state = f"log {short(await own_or_new_log(self.client, wallet, profile.agent))}, made"
+        except SionError as error:
+            state = f"none yet, and each session tries again: {error}"
+        return self.report("memory", state)
+
+    def _member(self, is_new: bool) -> None:
+        """Whoever was removed from an account is added again only with a new profile."""
+        name, identity = self.plan.owner, self.plan.identity.lower()
+        was_one = load_account().resolve([identity])
+
+        def with_owner(account: Account) -> Account:
+            if account.resolve([identity]) or (account.id and not is_new):
+                return account
+            member = next((each for each in account.members if each.name == name), Member(name))
+            return account.with_member(replace(member, identities=(*member.identities, identity)))
+
+        if member := change_account(with_owner).resolve([identity]):
+            state = "kept" if was_one else "made"
+            self.report("member", f"{member.name}, {state}: {printable(identity)}")
 
     async def _check(self, conversation: Conversation, model: Model) -> None:
         """With the session's tools, which not every model takes, and with no patient retries."""

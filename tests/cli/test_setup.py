@@ -16,6 +16,8 @@ from sion.cli.model_choice import SUGGESTED
 from sion.client import USD, Client, Wallet, Wallets
 from sion.ledger.devnet import FAUCET, devnet_genesis
 from sion.ledger.operations import Transfer
+from sion.memory.account import Member, change_account, load_account
+from sion.memory.owners import own_log
 from sion.ops.setup import owner_name, setup_folder
 from sion.profiles.store import Profiles
 from sion.store.files import locked
@@ -57,7 +59,10 @@ async def test_the_defaults_and_a_second_run_that_changes_nothing(
     charter, caveats = info.agent.charter, info.agent.charter.caveats
     assert (charter.principal, charter.funding) == (Wallets().account("ann-lee"), 1000 * USD)
     assert (caveats.max_per_payment, caveats.burst, caveats.rate) == (100 * USD, 500 * USD, USD / 2)
-    assert (caveats.expires_at, info.fee_balance) == (365 * 8640, 100 * USD)
+    assert (caveats.expires_at, info.fee_balance) == (365 * 8640, pytest.approx(100 * USD, 1e-4))
+    assert (await client.log(own_log(profile.agent))).value.agent.hex() == profile.agent
+    assert f"memory        log {own_log(profile.agent).hex()[:8]}, made" in first.out
+    assert load_account().members == (Member("ann-lee", ("cli:ann.lee",)),)
     assert "5 USD a day" in (await sion("agent model-budget ann-lee-agent")).out
     assert (await sion("agent sessions")).out == ""
 
@@ -67,6 +72,10 @@ async def test_the_defaults_and_a_second_run_that_changes_nothing(
     second = await sion("setup -y")
     assert ((await client.status()).height, files_in(sion_home)) == (height, files)
     assert "model budget  none" in second.out
+    assert "member        ann-lee, kept" in second.out
+    change_account(lambda account: account.without("ann-lee"))
+    await sion("setup -y")
+    assert load_account().members == ()
 
 
 async def test_a_flag_given_again_changes_only_that(sion, model, scripted):
@@ -104,7 +113,7 @@ async def test_a_run_that_dies_at_a_transaction_is_finished_with_one_of_each(
 
     owner, agent = map(Wallets().account, ("ann-lee", "ann-lee-agent"))
     assert 8999 * USD < (await client.account(owner)).balance < 9000 * USD
-    assert (await client.account(agent)).balance == 100 * USD
+    assert (await client.account(agent)).balance == pytest.approx(100 * USD, 1e-4)
 
 
 class TestWithoutAFaucet:

@@ -8,6 +8,15 @@ from sion.profiles import conversations
 from sion.profiles.equipping import open_equipped_runtime
 from sion.profiles.store import Profile
 from tests.agent.rigs import results
+from tests.memory.rigs import ANN
+
+
+class Died(BaseException):
+    """Stands for the end of the process, which nothing catches."""
+
+
+async def die(*_):
+    raise Died
 
 
 class Sessions:
@@ -37,6 +46,13 @@ class Sessions:
             await conversation.run(Say(task, outside=outside))
             return conversation.session
 
+    async def run_plain(self, *script):
+        """As `sion agent run` does, with no profile."""
+        helper, settings = self.helper, Settings(models=(self.scripted(*script),))
+        return await self.runtime.start(
+            helper.wallet, helper.agent, "Work.", settings, helper.listen
+        )
+
     async def answers(self, *calls, **settings):
         """Of a new session. A failure's starts with a cross."""
         session = await self.run(*calls, **settings)
@@ -54,3 +70,8 @@ async def entries(memory, kind):
     """As they stand, oldest first."""
     found = await memory.read(lambda contents: list(record.listing(contents, kind)))
     return sorted(found, key=lambda saved: saved.id)
+
+
+async def add(memory, *made, origin=ANN):
+    """Returns their ids."""
+    return await memory.change(lambda log: [record.add(log, each, origin).id for each in made])

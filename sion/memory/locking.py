@@ -1,0 +1,22 @@
+"""Taking turns at a lock file from the event loop."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+from sion.store.files import InUse, locked
+
+_PAUSE_SECONDS = 0.02
+
+
+@asynccontextmanager
+async def in_turn(path: Path) -> AsyncIterator[None]:
+    """It polls, since many who waited in threads would leave none for the holder."""
+    with ExitStack() as stack:
+        while True:
+            with suppress(InUse):
+                stack.enter_context(locked(path, wait=False))
+                break
+            await asyncio.sleep(_PAUSE_SECONDS)
+        yield
