@@ -58,7 +58,7 @@ async def test_setup_moves_off_a_taken_port_and_commands_follow(
     made = await sion("setup -y --name ann --model", model, "--workspace", tmp_path / "work")
     assert f"port {listener.getsockname()[1]} is taken by something else" in made.err
     assert recorded_address().url != taken
-    assert (await sion("balance ann-agent")).out == "100 USD\n"
+    assert (await sion("balance ann-agent")).out == "99.9988 USD\n"  # less the fee for its log
     listener.setblocking(False)
     with pytest.raises(BlockingIOError):
         listener.accept()

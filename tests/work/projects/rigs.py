@@ -4,7 +4,7 @@ import json
 from contextlib import asynccontextmanager
 
 from sion.agent import Audience
-from sion.client import USD, Client
+from sion.client import USD, Client, CommitLog, OpenLog
 from sion.profiles.runtimes import open_runtimes
 from sion.work.projects import CheckIns, sessions
 from sion.work.projects.accounts import Account, open_store
@@ -28,7 +28,8 @@ class Venture:
         submit = Client.submit
 
         async def faulty(client, signed):
-            if client is not helper.client:
+            is_memory = isinstance(signed.transactions[0].operation, OpenLog | CommitLog)
+            if client is not helper.client and not is_memory:
                 self.submitted += 1
                 if self.faults:
                     await self.faults.pop(0)(lambda: submit(client, signed))
