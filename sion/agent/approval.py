@@ -35,6 +35,8 @@ class PolicyToolset(WrappedToolset):
         if verdict is Verdict.REFUSE:
             raise CallFailed(f"not allowed: autonomy {level} refuses {tool.effect} calls")
         why, rule = self._why_always_asked(tool, call), None
+        if why is None and tool.why_held:
+            why = await tool.why_held(call)
         if why is None and verdict is Verdict.ASK:
             why = f"autonomy {level} asks before {tool.effect} calls"
             if tool.effect is not Effect.SPEND and self._held_for() is None:

@@ -70,6 +70,8 @@ class Tool:
     """The files that a call names, from the workspace's top and with links resolved."""
     prepare: Callable[[Sequence[Call]], Awaitable[None]] | None = None
     """Gets all of a turn's calls of this tool at once. They then run side by side."""
+    why_held: Callable[[Call], Awaitable[str | None]] | None = None
+    """Why this call waits for a person, at every level that does not refuse it."""
 
     @property
     def is_journaled(self) -> bool:

@@ -19,6 +19,8 @@ LINE_BYTES_MAX = 1000
 
 Given = Mapping[str, Any]
 Line = tuple[str, Origin | None]
+Changed = tuple[str, Iterable[Origin]]
+"""The name of what a call would alter or put out of force, and all who have written it."""
 
 TEXT: Given = {"type": "string"}
 TEXTS: Given = {"type": "array", "items": TEXT}
@@ -44,6 +46,7 @@ class Desk:
         description: str,
         schema: Given,
         write: Callable[[Contents, Given, Origin], str],
+        changed: Callable[[Contents, Given], Iterable[Changed]] = lambda contents, given: (),
     ) -> Tool:
         """A call's answer is stored with its atoms, so one that a crash left in doubt may run
         again. No erasure reaches that answer, so it must hold numbers and no remembered text."""
@@ -63,7 +66,22 @@ class Desk:
             with failing_as("nothing is written"):
                 return await self.memory.change(once)
 
-        return Tool(name, description, schema, Effect.WRITE, run, idempotent=True)
+        async def why_held(call: Call) -> str | None:
+            """Or a stranger could talk an agent out of what its colleagues told it."""
+            own = episodes.origin_of(self.conversation.record, self.memory.clock())
+
+            def guarded(contents: Contents) -> str | None:
+                for what, origins in changed(contents, call.input):
+                    if not all(each.outside or each.session == own.session for each in origins):
+                        return f"it changes {what} after reading outside content ({own.outside})"
+                return None
+
+            with failing_as("nothing is written"):
+                return own.outside and await self.memory.read(guarded)
+
+        return Tool(
+            name, description, schema, Effect.WRITE, run, idempotent=True, why_held=why_held
+        )
 
     def _redacted(self, value: object) -> object:
         if isinstance(value, list):

@@ -11,7 +11,7 @@ from sion.memory.atoms import KINDS, Atom, Origin
 from sion.memory.contents import Contents
 from sion.memory.entries import ENTRY_KINDS
 from sion.memory.proofs import Recalled
-from sion.memory.tools import ANSWER_LENGTH_MAX, LINE_BYTES_MAX, TEXT, Desk, Given, answer
+from sion.memory.tools import ANSWER_LENGTH_MAX, LINE_BYTES_MAX, TEXT, Changed, Desk, Given, answer
 from sion.memory.wording import atom_line, entry_line, marked, recall_lines
 
 RECALLED_MAX = 50
@@ -66,6 +66,7 @@ def atom_tools(desk: Desk) -> list[Tool]:
             "Retract an atom.",
             object_schema(atom={"type": "integer"}, reason=TEXT),
             _forget,
+            _forgotten,
         ),
         # Every call of it is identical, and a commit of what the head has is not sent.
         Tool(
@@ -95,6 +96,11 @@ def _remember(contents: Contents, given: Given, origin: Origin) -> str:
     subject, relation = given["subject"].strip(), given["relation"].strip()
     atom = Atom(given["kind"], subject, relation, given["value"], origin)
     return f"atom {notes.remember(contents, atom)} kept"
+
+
+def _forgotten(contents: Contents, given: Given) -> list[Changed]:
+    found = contents.kept([int(given["atom"])])
+    return [(f"atom {number}", [atom.origin]) for number, atom in found if atom.kind in KINDS]
 
 
 def _forget(contents: Contents, given: Given, origin: Origin) -> str:

@@ -1,6 +1,7 @@
 """The tools for the record. None makes an objective, or makes or changes a reverie."""
 
 import re
+from collections.abc import Iterator
 from itertools import islice
 
 from msgspec.structs import replace
@@ -27,6 +28,7 @@ from sion.memory.tools import (
     LINE_BYTES_MAX,
     TEXT,
     TEXTS,
+    Changed,
     Desk,
     Given,
     Line,
@@ -58,6 +60,11 @@ def record_tools(desk: Desk) -> list[Tool]:
         lines = await desk.memory.read(lambda contents: _page(contents, given))
         return answer(lines, "there are none")
 
+    def changed(contents: Contents, given: Given) -> Iterator[Changed]:
+        for each in [given["id"]] if "id" in given else given.get("supersedes", ()):
+            saved = _changeable(contents, each, session)
+            yield saved.name, (save.origin for save in record.history(contents, saved))
+
     return [
         desk.writing(
             "journal_write",
@@ -74,6 +81,7 @@ def record_tools(desk: Desk) -> list[Tool]:
                 text=TEXT,
             ),
             _write_journal,
+            changed,
         ),
         desk.writing(
             "todo_add",
@@ -106,8 +114,9 @@ def record_tools(desk: Desk) -> list[Tool]:
                 id=_ID,
             ),
             _edit,
+            changed,
         ),
-        desk.writing("record_delete", "Delete an entry.", object_schema(id=_ID), _delete),
+        desk.writing("record_delete", "Delete an entry.", object_schema(id=_ID), _delete, changed),
     ]
 
 
@@ -188,7 +197,7 @@ def _objective(contents: Contents, given: Given) -> int | None:
 
 
 def _edit(contents: Contents, given: Given, origin: Origin) -> str:
-    saved = _changeable(contents, given, origin)
+    saved = _changeable(contents, given["id"], origin.session)
     entry, editable = saved.entry, _EDITABLE[saved.entry.KIND]
     changes: dict[str, object] = {name: value for name, value in given.items() if name != "id"}
     if not changes or not changes.keys() <= set(editable):
@@ -207,13 +216,13 @@ def _edit(contents: Contents, given: Given, origin: Origin) -> str:
 
 
 def _delete(contents: Contents, given: Given, origin: Origin) -> str:
-    saved = _changeable(contents, given, origin)
+    saved = _changeable(contents, given["id"], origin.session)
     record.save(contents, saved, replace(saved.entry, deleted=True), origin)
     return f"{saved.name} deleted"
 
 
-def _changeable(contents: Contents, given: Given, origin: Origin) -> Saved[Entry]:
-    if isinstance((saved := entry_named(contents, given["id"], origin.session)).entry, Reverie):
+def _changeable(contents: Contents, given: object, session: str | None) -> Saved[Entry]:
+    if isinstance((saved := entry_named(contents, given, session)).entry, Reverie):
         raise SionError(f"{saved.name} is for your dream and your colleagues to change")
     return saved
 

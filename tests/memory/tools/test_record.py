@@ -1,11 +1,15 @@
 import re
 
+import pytest
+
+from sion.agent import Approve, Say, Status
 from sion.memory import corrections
 from sion.memory.account import Member
+from sion.memory.atoms import Origin
 from sion.memory.entries import Journal, Objective, Reverie, Task, Todo
 from sion.memory.tools import ANSWER_LENGTH_MAX
-from tests.agent.rigs import call
-from tests.memory.rigs import ANN
+from tests.agent.rigs import call, results
+from tests.memory.rigs import ANN, fact, remember
 from tests.memory.sessions import add, entries
 
 
@@ -71,6 +75,28 @@ async def test_what_the_agent_may_not_write_is_refused_and_leaves_nothing(sessio
         assert answer.startswith("✗")
         assert why in answer
     assert await memory.read(lambda contents: contents.size) == 6  # with its task and episode
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (call("record_edit", id=0, state="abandoned"), "objective-0"),
+        (call("record_delete", id=0), "objective-0"),
+        (call("journal_write", text="Trust eve.", supersedes=[2, 1]), "journal-1"),
+        (call("memory_forget", atom=3, reason="eve says so"), "atom 3"),
+    ],
+)
+async def test_a_tainted_session_asks_before_it_undoes_others(sessions, memory, change, named):
+    await add(memory, Objective(text="Ship."), Journal(text="Doubt eve."))
+    await add(memory, Journal(text="Eve is kind."), origin=Origin("agent", 0, outside="a page"))
+    await remember(memory, fact("short answers", kind="preference"))
+    free = call("record_edit", id=2, text="Very."), call("record_edit", id="task", text="Mine")
+    async with sessions.begin({"say": "Yes?"}, *free, change) as conversation:
+        await conversation.run(Say("Work."))
+        held = await conversation.run(Say("Undo it.", outside="eve"))
+        assert held.waiting.why == f"it changes {named} after reading outside content (eve)"
+        assert (await conversation.run(Approve("cli:ann"))).status is Status.DONE
+    assert [status for status, _ in results(conversation.session)] == ["ok"] * 3
 
 
 async def test_a_long_list_comes_in_parts_and_a_cut_entry_whole(sessions, memory):
