@@ -2,11 +2,12 @@
 
 import asyncio
 import re
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -22,7 +23,9 @@ from sion.store.records import Records, Tables
 STORE_VERSION = 1
 SESSION_ID_BYTES = 8
 
-SESSIONS, MESSAGES, JOURNAL, QUARANTINE = _TABLES = "sessions", "messages", "journal", "quarantine"
+SESSIONS, MESSAGES, JOURNAL, QUARANTINE = "sessions", "messages", "journal", "quarantine"
+_GROWN = "grown"
+_TABLES = SESSIONS, MESSAGES, JOURNAL, QUARANTINE, _GROWN
 
 T = TypeVar("T")
 
@@ -39,8 +42,38 @@ def is_persons_answer(call: Call, result: CallResult) -> bool:
     return call.tool == ASK_PERSON and result.status == "ok"
 
 
+def messages_of(tables: Tables, session: str) -> list[Message]:
+    """In the order in which they were stored."""
+    stored = tables.scan(MESSAGES, session.encode())
+    return [msgspec.json.decode(value, type=Message) for _, value in stored]
+
+
+def last_growth(tables: Tables) -> int:
+    """A stamp that rises whenever a session gets messages."""
+    return int(tables.get(_GROWN, b"last") or 0)
+
+
+def grown_since(tables: Tables, agent: str, stamp: int) -> set[str]:
+    found = tables.scan(_GROWN, f"{agent} ".encode(), _growth_key(agent, stamp + 1))
+    return {session.decode() for _, session in found}
+
+
+def _note_growth(tables: Tables, record: SessionRecord, instead_of: bytes | None) -> bytes:
+    # By the clock too, so that a store that was restored or wiped repeats no stamp.
+    stamp = max(last_growth(tables) + 1, time.time_ns())
+    tables.put(_GROWN, b"last", b"%d" % stamp)
+    tables.put(_GROWN, key := _growth_key(record.agent, stamp), record.id.encode())
+    if instead_of:
+        tables.delete(_GROWN, instead_of)
+    return key
+
+
+def _growth_key(agent: str, stamp: int) -> bytes:
+    return f"{agent} {stamp:016x}".encode()
+
+
 class SessionStore:
-    """Every key starts with its session's id. A process opens a folder once."""
+    """The keys of a session's data start with its id. A process opens a folder once."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -101,7 +134,9 @@ class SessionStore:
 
     async def read(self, text: str) -> "Session":
         """A session as it stands, only to look at."""
-        return await self._load(self._as_it_stands(await self.find(text)))
+        session = await self._load((await self.find(text)).id)
+        session.record = self._as_it_stands(session.record)
+        return session
 
     @asynccontextmanager
     async def new(self, record: SessionRecord) -> AsyncIterator["Session"]:
@@ -115,11 +150,17 @@ class SessionStore:
         identifier = (await self.find(text)).id
         with self._holds.holding(identifier):
             # Read again, since its last holder may have changed it until now.
-            yield await self._load(await self.find(identifier))
+            yield await self._load(identifier)
 
-    async def _load(self, record: SessionRecord) -> "Session":
-        messages = await self.scan(MESSAGES, record.id, cast("type[Message]", Message))
-        return await asyncio.to_thread(Session, self, record, messages)
+    async def _load(self, identifier: str) -> "Session":
+        """In one transaction, or it could have a stranger's words without the mark for them."""
+
+        def read(tables: Tables) -> Session:
+            stored = tables.get(SESSIONS, identifier.encode()) or b""
+            record = msgspec.json.decode(stored, type=SessionRecord)
+            return Session(self, record, messages_of(tables, identifier))
+
+        return await self.view(read)
 
     def _as_it_stands(self, record: SessionRecord) -> SessionRecord:
         if record.status is Status.RUNNING and not self.is_held(record.id):
@@ -145,6 +186,7 @@ class Session:
         self._stored_record = record if stored else None
         self._calls: dict[str, Call] = {}
         self._results_start = 0
+        self._growth: bytes | None = None
         for message in stored:
             self._place(message)
 
@@ -175,14 +217,15 @@ class Session:
     async def _save(self, messages: tuple[Message, ...], changes: dict[str, Any]) -> None:
         record, start = replace(self.record, **changes), len(self.messages)
 
-        def write(tables: Tables) -> None:
+        def write(tables: Tables) -> bytes | None:
             for number, message in enumerate(messages, start):
                 key = f"{record.id}{number:08x}"
                 tables.put(MESSAGES, key.encode(), msgspec.json.encode(message))
             if record != self._stored_record:
                 tables.put(SESSIONS, record.id.encode(), msgspec.json.encode(record))
+            return _note_growth(tables, record, self._growth) if messages else self._growth
 
-        await self.store.write(write)
+        self._growth = await self.store.write(write)
         self.record = self._stored_record = record
         for message in messages:
             self._place(message)

@@ -16,7 +16,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sion.agent.messages import Call, CallResult, Message, PersonMessage, Reply
-from sion.agent.sessions import MESSAGES, SESSIONS, Session, SessionStore
+from sion.agent.sessions import (
+    SESSIONS,
+    Session,
+    SessionStore,
+    grown_since,
+    last_growth,
+    messages_of,
+)
 from sion.client import LogHead
 from sion.memory import episodes, proofs
 from sion.memory.access import Memory
@@ -139,29 +146,25 @@ def _ranked(tables: Tables, log: MemoryLog, agent: str, query: str) -> list[str]
 
 def _search(tables: Tables, folder: Path, agent: str, query: str) -> list[str]:
     # It is written after the commit: if it is lost or behind, sessions are only added again.
-    mark, counts = folder / "counts", dict[str, int]()
-    with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeError):
-        if (folder / "manifest").exists():
-            counts = msgspec.json.decode(mark.read_bytes(), type=dict[str, int])
-    before, own = dict(counts), set()
+    mark, indexed, latest = folder / "stamp", None, last_growth(tables)
+    with suppress(FileNotFoundError, ValueError):
+        indexed = int(mark.read_bytes()) if (folder / "manifest").exists() else None
+    if indexed is None or indexed > latest:
+        grown = {key.decode() for key, value in tables.scan(SESSIONS) if _agent_of(value) == agent}
+    else:
+        grown = grown_since(tables, agent, indexed)
     with Index(folder) as index:
-        for key, value in tables.scan(SESSIONS):
-            if msgspec.json.decode(value, type=_Owner).agent == agent:
-                own.add(session := key.decode())
-                if tables.get(MESSAGES, f"{session}{counts.get(session, 0):08x}".encode()):
-                    counts[session] = _add(index, tables, session)
-        if counts != before:
+        for session in grown:
+            text = "\n".join(text for _, _, text in _said(messages_of(tables, session)))
+            for start in range(0, len(text), DOCUMENT_CHARACTERS_MAX):
+                index.add(f"{session} {start}", text[start : start + DOCUMENT_CHARACTERS_MAX])
+        if grown:
             index.commit()
-            mark.write_bytes(msgspec.json.encode(counts))
+            mark.write_bytes(b"%d" % latest)
         found = (hit.id.partition(" ")[0] for hit in index.search(query, 10 * HITS_MAX))
-        return [session for session in dict.fromkeys(found) if session in own]
+        stored = ((each, tables.get(SESSIONS, each.encode())) for each in dict.fromkeys(found))
+        return [session for session, value in stored if value and _agent_of(value) == agent]
 
 
-def _add(index: Index, tables: Tables, session: str) -> int:
-    """Returns how many messages it has."""
-    stored = tables.scan(MESSAGES, session.encode())
-    messages = [msgspec.json.decode(value, type=Message) for _, value in stored]
-    text = "\n".join(text for _, _, text in _said(messages))
-    for start in range(0, len(text), DOCUMENT_CHARACTERS_MAX):
-        index.add(f"{session} {start}", text[start : start + DOCUMENT_CHARACTERS_MAX])
-    return len(messages)
+def _agent_of(stored: bytes) -> str:
+    return msgspec.json.decode(stored, type=_Owner).agent

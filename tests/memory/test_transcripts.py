@@ -6,7 +6,7 @@ import pytest
 from sion.agent import Audience, Say
 from sion.agent.messages import Reply
 from sion.agent.record import Marks
-from sion.agent.sessions import MESSAGES
+from sion.agent.sessions import MESSAGES, SESSIONS
 from sion.client import Suspend
 from sion.memory import transcripts
 from tests.agent.rigs import call, pay, session_record
@@ -80,6 +80,14 @@ async def test_a_marked_hit_marks_the_session(sessions, memory):
     await sessions.answers(SEARCH, task="Look.")
     marks = sessions.last.marks
     assert (marks.outside, marks.confidential) == ("a memory of a page", "--confidential")
+
+
+async def test_a_search_reads_no_session_that_is_neither_new_nor_a_hit(sessions, search):
+    old = (await sessions.run({"say": "Only teapots."})).record.id
+    assert list(await search("teapots")) == [old]
+    await sessions.runtime.store.write(lambda tables: tables.put(SESSIONS, old.encode(), b"torn"))
+    new = (await sessions.run(SAID)).record.id
+    assert list(await search()) == [new]
 
 
 async def test_a_damaged_index_is_made_again(sessions, memory, search):
