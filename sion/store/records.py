@@ -34,6 +34,11 @@ class Tables:
         value = self._transaction.get(key, db=self._tables[table])
         return None if value is None else bytes(value)
 
+    def get_many(self, table: str, keys: Iterable[bytes]) -> list[tuple[bytes, bytes]]:
+        """The records of those keys that have one."""
+        found = self._transaction.cursor(self._tables[table]).getmulti(keys)
+        return [(bytes(key), bytes(value)) for key, value in found]
+
     def scan(
         self, table: str, prefix: bytes = b"", start: bytes = b""
     ) -> Iterator[tuple[bytes, bytes]]:

@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from sion.channels import Author
@@ -40,6 +41,7 @@ def standing_of(watch: Watch, author: Author) -> Standing:
     return Standing.LISTED if is_listed else Standing.UNLISTED
 
 
+@lru_cache(4096)
 def cell_of(watch: Watch, author: Author, addressed: bool) -> Cell:
     match standing := standing_of(watch, author):
         case Standing.LISTED:
@@ -53,5 +55,6 @@ def cell_of(watch: Watch, author: Author, addressed: bool) -> Cell:
 
 
 def is_stop(text: str) -> bool:
-    bare = _COURTESY.sub(" ", text[:_STOP_LENGTH_MAX].lower())
-    return len(text) <= _STOP_LENGTH_MAX and bool(_STOP.fullmatch(bare.strip()))
+    if len(text) > _STOP_LENGTH_MAX:
+        return False
+    return bool(_STOP.fullmatch(_COURTESY.sub(" ", text.lower()).strip()))

@@ -39,7 +39,7 @@ class Purpose(StrEnum):
     NOTICE = "notice"
 
 
-class Mandate(Struct, frozen=True, omit_defaults=True):
+class Mandate(Struct, frozen=True, omit_defaults=True, gc=False):
     """Why the work was taken on. It never changes, and the ledger has its digest.
 
     Defaults are left out, here and in all that it holds, so that a new field changes no digest.
@@ -65,7 +65,7 @@ class Mandate(Struct, frozen=True, omit_defaults=True):
         return _MANDATE.digest(msgspec.json.encode(stored, order="sorted"))
 
 
-class Input(Struct, frozen=True, omit_defaults=True):
+class Input(Struct, frozen=True, omit_defaults=True, gc=False):
     """A message to open work. Without an event, it is the operator's."""
 
     at_seconds: float
@@ -86,7 +86,7 @@ class Report(Struct, frozen=True):
     summary: str
 
 
-class Outgoing(Struct, omit_defaults=True):
+class Outgoing(Struct, omit_defaults=True, gc=False):
     purpose: Purpose
     text: str
     address: str

@@ -36,10 +36,11 @@ class Router:
     async def take(self, reading: Reading) -> None:
         """The events' ids, what they became and the cursor are stored in one write."""
         board, store = self.board, self.board.store
+        seen = store.get_many(SEEN, [event.id for event in reading.events], bool)
         for event in reading.events:
             # An edit that adds a mention makes a message new, once.
-            seen_addressed = store.get(SEEN, event.id, bool)
-            if seen_addressed is None or event.addressed > seen_addressed:
+            if event.id not in seen or event.addressed > seen[event.id]:
+                seen[event.id] = event.addressed
                 store.put(SEEN, event.id, event.addressed)
                 if self._must_queue(event) or not self._route(event):
                     board.postpone(event)

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -25,8 +26,11 @@ SEEN, CURSORS, UNWATCHED, TROUBLES, BACKLOG, UNWEIGHED, HEARD = _READING = (
 )
 META, ITEMS, ACTIVE, DECISIONS, ORDERS = _WORKING = "meta", "items", "active", "decisions", "orders"
 _RULES, _RULES_VERSION = "rules", "rules version"
+_encode = msgspec.json.Encoder().encode
 
 T = TypeVar("T")
+_Changes = dict[str, dict[str, bytes | None]]
+"""By table and key. None deletes."""
 
 
 def work_folder(profile: str) -> Path:
@@ -54,9 +58,10 @@ class WorkStore:
         self.damaged: dict[tuple[str, str], str] = {}
         """By table and key, what to tell of each record that a scan has passed over."""
         self._records = Records(self.folder, STORE_VERSION, _READING + _WORKING)
-        self._staged: dict[tuple[str, str], bytes | None] = {}
-        self._committing: dict[tuple[str, str], bytes | None] = {}
+        self._staged: _Changes = defaultdict(dict)
+        self._committing: _Changes = {}
         self._turn = asyncio.Lock()
+        self._writes_begun = self._last_durable_write = 0
 
     def __enter__(self) -> Self:
         return self
@@ -65,26 +70,38 @@ class WorkStore:
         self._records.close()
 
     def put(self, table: str, key: str, value: object) -> None:
-        self._staged[table, key] = msgspec.json.encode(value)
+        self._staged[table][key] = _encode(value)
 
     def delete(self, table: str, key: str) -> None:
-        self._staged[table, key] = None
+        self._staged[table][key] = None
 
     async def commit(self) -> None:
         """Returns once all that is staged so far is durable. Those who wait share one write."""
+        needed = self._writes_begun + bool(self._staged)
         async with self._turn:
-            if self._staged:
-                self._committing, self._staged = self._staged, {}
+            if self._staged and self._last_durable_write < needed:
+                self._committing, self._staged = self._staged, defaultdict(dict)
+                self._writes_begun += 1
                 await to_the_end(self._write())
 
     def get(self, table: str, key: str, kind: type[T]) -> T | None:
         """With staged changes. It reads mapped memory, so the event loop may call it."""
-        changes = self._staged if (table, key) in self._staged else self._committing
-        if (table, key) in changes:
-            value = changes[table, key]
-        else:
-            value = self._records.get(table, key.encode())
+        changes = self._changes_with(table, key)
+        value = changes[key] if changes else self._records.get(table, key.encode())
         return None if value is None else self._decoded(value, kind)
+
+    def get_many(self, table: str, keys: Iterable[str], kind: type[T]) -> dict[str, T]:
+        """As `get`, in one transaction. Keys without a record are left out."""
+        found: dict[str, bytes | None] = {}
+        unchanged = []
+        for key in keys:
+            if changes := self._changes_with(table, key):
+                found[key] = changes[key]
+            else:
+                unchanged.append(key.encode())
+        for name, stored in self._records.read(lambda tables: tables.get_many(table, unchanged)):
+            found[name.decode()] = stored
+        return {key: self._decoded(each, kind) for key, each in found.items() if each is not None}
 
     def scan(self, table: str, kind: type[T]) -> dict[str, T]:
         """As committed."""
@@ -140,6 +157,13 @@ class WorkStore:
 
         return (item for _, item in self._readable(ITEMS, self._records.read(read), Item))
 
+    def _changes_with(self, table: str, key: str) -> dict[str, bytes | None] | None:
+        """The table's latest changes that touch the key and are not yet on disk."""
+        for changes in (self._staged.get(table), self._committing.get(table)):
+            if changes and key in changes:
+                return changes
+        return None
+
     def _readable(
         self, table: str, records: Iterable[tuple[bytes, bytes]], kind: type[T]
     ) -> Iterator[tuple[str, T]]:
@@ -152,16 +176,18 @@ class WorkStore:
 
     async def _write(self) -> None:
         def write(tables: Tables) -> None:
-            for (table, key), value in self._committing.items():
-                if value is None:
+            for table, changes in self._committing.items():
+                kept = [(key.encode(), value) for key, value in changes.items() if value]
+                tables.put_many(table, kept)
+                for key in (key for key, value in changes.items() if value is None):
                     tables.delete(table, key.encode())
-                else:
-                    tables.put(table, key.encode(), value)
 
         try:
             await asyncio.to_thread(self._records.write, write)
+            self._last_durable_write = self._writes_begun
         except BaseException:
-            self._staged = self._committing | self._staged
+            for table, changes in self._committing.items():
+                self._staged[table] = changes | self._staged[table]
             raise
         finally:
             self._committing = {}

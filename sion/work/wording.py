@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Sequence
+from itertools import filterfalse, islice
 
 from sion.channels import service_of
 from sion.errors import SionError
@@ -36,8 +37,8 @@ def title_of(*candidates: str | None) -> str:
     """From the first that has words left once its links and mentions are gone."""
     for text in filter(None, candidates):
         words = _MARKDOWN_LINK.sub(r"\1", text[: 10 * TITLE_LENGTH_MAX]).split()
-        if kept := [word for word in words if not _LINK_OR_MENTION.search(word)]:
-            return clipped(" ".join(kept[:TITLE_WORDS_MAX]), TITLE_LENGTH_MAX)
+        if kept := " ".join(islice(filterfalse(_LINK_OR_MENTION.search, words), TITLE_WORDS_MAX)):
+            return clipped(kept, TITLE_LENGTH_MAX)
     return "A request"
 
 
@@ -67,6 +68,8 @@ def without_pings(text: str, allowed: Container[str], thread: str) -> str:
     def defused(found: re.Match[str]) -> str:
         return found[0] + "\u200b" * bool(found["at"] and found["name"].lower() not in allowed)
 
+    if "@" not in text and "&" not in text:
+        return text
     return (_PING_IN_MARKDOWN if service_of(thread) == "github" else _PING).sub(defused, text)
 
 
