@@ -20,7 +20,7 @@ SERVICES = ("github", "telegram")
 """Each is a package here with the members of `Service`."""
 
 
-class Author(Struct, frozen=True, omit_defaults=True):
+class Author(Struct, frozen=True, omit_defaults=True, gc=False):
     name: str
     """What to call them."""
     handles: tuple[str, ...]
@@ -28,7 +28,7 @@ class Author(Struct, frozen=True, omit_defaults=True):
     is_bot: bool = False
 
 
-class Event(Struct, frozen=True, omit_defaults=True):
+class Event(Struct, frozen=True, omit_defaults=True, gc=False):
     """Something that was said or done on a watch. The agent's own words are never one."""
 
     id: str

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import aiohttp
 import msgspec
@@ -41,7 +41,7 @@ _WAYS_OUT = {
 }
 
 
-class Answer(NamedTuple):
+class Answer(msgspec.Struct, frozen=True):
     url: URL
     status: int
     headers: Mapping[str, str]
@@ -150,6 +150,16 @@ class Api:
         url = URL(f"{self._root}/{path.lstrip('/')}")
         return url.extend_query(params) if params else url
 
+    def plain_url(self, path: str, query: str) -> URL:
+        """As `url`, and far cheaper, for parts in which nothing needs to be escaped."""
+        return URL.build(
+            scheme=self._base.scheme,
+            authority=self._base.raw_authority,
+            path=self._base.raw_path.rstrip("/") + path,
+            query_string=query,
+            encoded=True,
+        )
+
     async def request(
         self, url: URL, body: object = None, *, etag: str = "", share: Share = ALL, cost: int = 1
     ) -> Answer:
@@ -206,8 +216,8 @@ class Api:
             async with self._session.request(
                 method, url, data=data, headers=headers, allow_redirects=False
             ) as response:
-                chunks, size = [], 0
-                async for chunk in response.content.iter_any():
+                content, chunks, size = response.content, [], 0
+                while chunk := await content.readany():
                     chunks.append(chunk)
                     if (size := size + len(chunk)) > ANSWER_BYTES_MAX:
                         raise GitHubError(f"GitHub's answer is over {ANSWER_BYTES_MAX} bytes")

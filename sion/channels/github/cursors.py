@@ -15,7 +15,7 @@ OVERLAP_SECONDS = 10
 _VERSION = 1
 
 
-class Mark(Struct, frozen=True, array_like=True):
+class Mark(Struct, frozen=True, array_like=True, gc=False):
     """How far one list was read."""
 
     since: int
@@ -24,7 +24,7 @@ class Mark(Struct, frozen=True, array_like=True):
     etag: str = ""
 
 
-class Checked(Struct, frozen=True, array_like=True):
+class Checked(Struct, frozen=True, array_like=True, gc=False):
     sha: str
     etag: str = ""
 

@@ -1,7 +1,8 @@
 """GitHub's objects as events, the same from a poll and from a webhook."""
 
 from collections import OrderedDict
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sion.channels import Author, Event
 from sion.channels.github import repository_of
@@ -17,7 +18,7 @@ OPENING_CHARACTERS_MAX = 16_000
 CHECK_CHARACTERS_MAX = 2000
 
 
-class Thread(NamedTuple):
+class Thread(Struct, frozen=True, gc=False):
     subject: str | None = None
     opener: Author | None = None
     opening: str | None = None

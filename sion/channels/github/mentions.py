@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
+_MARKUP = "`~<>\r\n"
+"""A text that is not indented and has none of these is all prose."""
 _LIST_MARKS = re.compile(r"[ \t]*(?:(?:[-+*]|\d{1,9}[.)])[ \t]+)*")
 _FENCE = re.compile(r"`{3,}+(?!.*`)|~{3,}")
 _TICKS = re.compile(r"(`+)")
@@ -12,22 +15,28 @@ _HIDDEN = re.compile(
 
 
 def mentions(text: str, login: str) -> bool:
-    name = login.removesuffix("[bot]")
-    if f"@{name}" not in text.lower():
+    if "@" not in text or f"@{login.removesuffix('[bot]')}" not in text.lower():
         return False
-    suffix = r"|\[bot\]" if name == login else ""
-    pattern = rf"(?<![\w/@])@{re.escape(name)}(?![\w-]|/\w{suffix})"
-    return re.search(pattern, prose(text), re.IGNORECASE) is not None
+    return _mention_of(login).search(prose(text)) is not None
 
 
 def prose(text: str) -> str:
     """Without its code, quotes and hidden comments."""
+    if not text[:1].isspace() and not any(mark in text for mark in _MARKUP):
+        return text
     return _HIDDEN.sub(" ", "\n".join(map(_without_code, _paragraphs(text))))
 
 
 def unquoted(text: str) -> str:
     """Without its quotes, blocks of code and hidden comments."""
     return _HIDDEN.sub(" ", "\n".join(filter(None, _paragraphs(text)))).strip()
+
+
+@lru_cache(16)
+def _mention_of(login: str) -> re.Pattern[str]:
+    name = login.removesuffix("[bot]")
+    suffix = r"|\[bot\]" if name == login else ""
+    return re.compile(rf"(?<![\w/@])@{re.escape(name)}(?![\w-]|/\w{suffix})", re.IGNORECASE)
 
 
 def _paragraphs(text: str) -> Iterator[str]:

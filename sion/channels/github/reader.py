@@ -1,13 +1,15 @@
 """One reading of one repository, through the REST API."""
 
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import TypeVar
 
 from msgspec.structs import replace
+from yarl import URL
 
 from sion.channels import Event
 from sion.channels.github import query, repository_of
-from sion.channels.github.api import Answer, Api
+from sion.channels.github.api import Api
 from sion.channels.github.cursors import Checked, Cursor, Mark
 from sion.channels.github.events import GONE, Events
 from sion.channels.github.pace import READING, GitHubError, Limited
@@ -59,7 +61,7 @@ class Reader:
             for change in await self._list(_CHANGES, list[IssueEvent], self._before.floor(ISSUES)):
                 self._found += self._events.assigned(self._watch, change)
         await self._read_checks({pull.number: pull.head_ref_oid for pull in failing}, sweep)
-        return sorted(self._found, key=lambda event: event.at_seconds)
+        return sorted(self._found, key=attrgetter("at_seconds"))
 
     async def _read_issues(self) -> set[str]:
         """Gives the other lists that have something new."""
@@ -81,7 +83,7 @@ class Reader:
     async def _read_comments(self, name: str) -> None:
         cursor, floor = self.cursor, self._before.floor(name)
         reviews: dict[int, list[Comment]] = {}
-        for comment in sorted(await self._list(name, list[Comment], floor), key=lambda c: c.id):
+        for comment in sorted(await self._list(name, list[Comment], floor), key=attrgetter("id")):
             if comment.created_at.timestamp() < cursor.start:
                 continue
             is_own = is_user(comment.user, self._events.login)
@@ -99,34 +101,32 @@ class Reader:
     async def _list(self, name: str, kind: type[list[Listed]], floor: int) -> list[Listed]:
         """What changed from `floor` on, oldest first."""
         mark, began = self._before.mark(name), self._api.pace.now()
-        path = f"{self._path}/{name}?per_page=100"
+        asked = "per_page=100"
         if name in _QUERIES:
-            path += f"&{_QUERIES[name]}&since={stamp(mark.since)}"
+            asked += f"&{_QUERIES[name]}&since={stamp(mark.since)}"
+        url = self._api.plain_url(f"{self._path}/{name}", asked)
         items: dict[int, Listed] = {}
         etag = mark.etag
         for again in range(_PASSES_MAX):
             pages = []
-            async for page in self._api.answers(
-                self._api.url(path), "" if again else etag, READING
-            ):
+            async for page in self._api.answers(url, "" if again else etag, READING):
                 listed = page.decoded(kind)
-                pages.append(page._replace(body=b""))
+                pages.append((page.url, page.headers.get("ETag", "")))
                 items |= {item.id: item for item in listed}
                 if listed and listed[-1].updated_at.timestamp() < floor:
                     break
-            etag = pages[0].headers.get("ETag", "") if pages else etag
+            etag = pages[0][1] if pages else etag
             # An item that is changed or deleted meanwhile can slip onto a page already read.
-            if await self._are_unchanged(pages[:-1]):
+            if len(pages) <= 1 or await self._are_unchanged(pages[:-1]):
                 break
         read = int(min(began, self._api.pace.now()))
         is_long = len(items) > _LISTED_BEFORE_MOVING_ON and name in _QUERIES
         self.cursor.marks[name] = Mark(floor, read) if is_long else Mark(mark.since, read, etag)
         return [item for item in reversed(items.values()) if item.updated_at.timestamp() >= floor]
 
-    async def _are_unchanged(self, pages: list[Answer]) -> bool:
-        for page in pages:
-            etag = page.headers.get("ETag", "")
-            if (await self._api.request(page.url, etag=etag, share=READING)).status != 304:
+    async def _are_unchanged(self, pages: list[tuple[URL, str]]) -> bool:
+        for url, etag in pages:
+            if (await self._api.request(url, etag=etag, share=READING)).status != 304:
                 return False
         return True
 

@@ -2,6 +2,7 @@
 
 import time
 from datetime import datetime
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -60,13 +61,11 @@ class Comment(Shape):
     issue_url: str = ""
     pull_request_url: str = ""
     in_reply_to_id: int | None = None
+    number: int = 0
+    """Its thread's, which GitHub gives only in a URL. Without one, decoding fails."""
 
     def __post_init__(self) -> None:
-        _ = self.number  # Without one, decoding fails.
-
-    @property
-    def number(self) -> int:
-        return int((self.issue_url or self.pull_request_url).rpartition("/")[2])
+        self.number = int((self.issue_url or self.pull_request_url).rpartition("/")[2])
 
     @property
     def top_id(self) -> int:
@@ -125,5 +124,6 @@ def is_user(user: User | None, login: str | None) -> bool:
     return user is not None and user.login.lower() == login
 
 
+@lru_cache(4096)
 def stamp(seconds: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(max(seconds, 0)))
