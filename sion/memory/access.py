@@ -38,7 +38,7 @@ class ReadOnly(SionError):
 def noted_read_only(contents: Contents) -> str | None:
     """Why it is, as far as is known without asking the node."""
     why = contents.tables.get(FACTS, _CLOSED)
-    return why.decode() if why else None
+    return why.decode(errors="replace") if why else None
 
 
 class Memory:
@@ -139,15 +139,16 @@ class Memory:
         return f"{self.name} is sealed; `sion memory open` starts another"
 
     async def _head_if_served(self) -> LogHead | None:
-        """Neither a seal nor a revocation is ever undone, so they are noted for good."""
+        """Also notes whether the log is read-only, for when the node is away."""
         with suppress(NodeUnreachable, TimeoutError):
             async with asyncio.timeout(NODE_SECONDS_MAX):
                 head = (await self.client.log(self.log.id)).value
                 why = self._sealed if head.sealed else None
                 if head.agent and (await self.client.agent(head.agent)).agent.revoked:
                     why = f"agent {short(head.agent)} is offboarded, so its memory is read-only"
-            if why:
-                await self.keep(lambda contents: contents.tables.put(FACTS, _CLOSED, why.encode()))
+            if why != await self.read(noted_read_only):
+                noted = (why or "").encode()
+                await self.keep(lambda contents: contents.tables.put(FACTS, _CLOSED, noted))
             return head
         return None
 

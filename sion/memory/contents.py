@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from sion.client.sentences.phrases import counted
 from sion.errors import SionError
 from sion.memory.atoms import (
     CORE,
@@ -80,7 +81,7 @@ class Contents:
         for found, _ in self.tables.scan(LABELS, key, label_place(key, min(before, _LAST))):
             if (number := _LAST - _number(found)) == before:
                 continue
-            if key not in self.row(number).stub.labels:
+            if key not in self._named(number).labels or self.revisions(number):
                 raise Damage(f"atom {number} is listed where it does not belong")
             yield number
 
@@ -90,6 +91,12 @@ class Contents:
 
     def listed(self, key: bytes) -> list[int]:
         """All that the proved index has or will have under a key, oldest first."""
+        for number in (numbers := self.listed_unchecked(key)):
+            if key not in self._named(number).keys:
+                raise Damage(f"atom {number} is listed where it does not belong")
+        return numbers
+
+    def listed_unchecked(self, key: bytes) -> list[int]:
         return [_number(found) for found, _ in self.tables.scan(LISTS, key)]
 
     def about(self, subject: str, relation: str) -> list[int]:
@@ -124,6 +131,8 @@ class Contents:
     def append_encoded(self, encoded: bytes, text: bytes | None) -> int:
         """As `row` and `text` gave it, for a copy of a log."""
         stub, number, tables = _stub_decoder.decode(encoded), self.size, self.tables
+        if number == self._size_at_start:
+            self.check_end()
         for earlier in stub.revises:
             row = self.row(earlier)
             for label in row.stub.labels:
@@ -139,6 +148,14 @@ class Contents:
             tables.put(LABELS, label_place(label, number), b"")
         self.tree.append(leaf_of(encoded))
         return number
+
+    def check_end(self) -> None:
+        """A count that is too low would have the next atom overwrite others."""
+        if self.tables.get(STUBS, packed(self.size)) is not None:
+            raise Damage(f"it counts {counted(self.size, 'atom')} and holds more")
+        last = self._size_at_start - 1
+        if self._texts_end != (sum(self.row(last).place) if last >= 0 else 0):
+            raise Damage("its texts do not end where its last atom's does")
 
     def flush(self) -> None:
         """Before the transaction commits, so that no stub is ever without its text."""
@@ -164,12 +181,16 @@ class Contents:
             start = offset - self._texts_end
             text = bytes(self._new_texts[start : start + length])
         else:
-            # A forged place must not ask for more than a file can hold.
-            fits = offset + length <= self._texts_end
-            text = self._texts.read(offset, length) if fits else b""
+            text = self._texts.read(offset, length)
         if text_digest(text) != stub.text:
             raise Damage(f"atom {number} was {'edited' if any(text) else 'dropped'}")
         return text
+
+    def _named(self, number: int) -> Stub:
+        """By a listing, so it should be there."""
+        if number >= self.size:
+            raise Damage(f"atom {number} was dropped")
+        return self.row(number).stub
 
     def _count(self, key: bytes) -> int:
         return _number(self.tables.get(FACTS, key) or b"")

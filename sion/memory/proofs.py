@@ -9,21 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sion.client.sentences.phrases import counted, listed
+from sion.client.sentences.phrases import listed
 from sion.crypto import merkle
 from sion.crypto.hashing import DIGEST_BYTES, NO_DIGEST, Domain
 from sion.ledger.logs import CommitLog, LogHead
 from sion.memory.atoms import Atom, leaf_of, revisions_key, topic_key
-from sion.memory.contents import (
-    COMMITS,
-    FACTS,
-    LABELS,
-    LISTS,
-    STUBS,
-    Contents,
-    label_place,
-    packed,
-)
+from sion.memory.contents import COMMITS, FACTS, LABELS, LISTS, Contents, label_place, packed
 from sion.memory.damage import Damage, span
 from sion.memory.index import EMPTY, Index
 
@@ -55,8 +46,7 @@ class Recall:
 
 def check_head(contents: Contents, head: LogHead) -> None:
     """That the tree here begins with the ledger's. Read the head before the transaction begins."""
-    if contents.tables.get(STUBS, packed(contents.size)) is not None:
-        raise Damage(f"it counts {counted(contents.size, 'atom')} and holds more")
+    contents.check_end()
     if contents.size < head.size:
         raise Damage(f"it lacks {span(contents.size, head.size)}, which the ledger's head has")
     if contents.tree.root(head.size) != head.root:
@@ -69,11 +59,13 @@ def note_commit(contents: Contents, size: int, pulse: int) -> None:
 
 
 def recalled(contents: Contents, head: LogHead, numbers: Iterable[int]) -> list[Recalled]:
+    newest = head.committed_at
+
     def pulse(number: int) -> int | None:
         if number >= head.size:
             return None
         noted = next(contents.tables.scan(COMMITS, start=packed(number + 1)), None)
-        return int.from_bytes(noted[1], "big") if noted else head.committed_at
+        return min(int.from_bytes(noted[1], "big"), newest) if noted else newest
 
     return [Recalled(n, contents.get(n), contents.revisions(n), pulse(n)) for n in numbers]
 
@@ -84,8 +76,6 @@ def recall(contents: Contents, head: LogHead, subject: str, relation: str) -> Re
 
     def proved(key: bytes, what: str) -> list[int]:
         numbers = contents.listed(key)
-        if strays := [number for number in numbers if number >= contents.size]:
-            raise Damage(f"atom {strays[0]} was dropped")
         held = (number for number in numbers if number < _indexed_size(head))
         if index.get(root, key) != _extended(contents, None, held):
             raise Damage(f"its list of {what} is not the one that was committed")

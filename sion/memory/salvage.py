@@ -17,7 +17,7 @@ from sion.errors import SionError
 from sion.ledger.logs import LogHead
 from sion.memory import proofs
 from sion.memory.archive import Copied, Summary, pulse_at
-from sion.memory.atoms import Stub, leaf_of, text_digest
+from sion.memory.atoms import Stub, leaf_of, revisions_key, text_digest
 from sion.memory.contents import STUBS, TABLES, Contents, packed
 from sion.memory.damage import Damage
 from sion.memory.log import MEMORY_VERSION
@@ -118,8 +118,8 @@ class _Remains:
                 found.erased.update(stub.erases)
         for number in numbers:
             # An atom that is lost revised it, and its text is blank: that was an erasure.
-            revisers = (later for later in contents.revisions(number) if later >= start)
-            if any(later not in found.later for later in revisers):
+            revisers = contents.listed_unchecked(revisions_key(number))
+            if any(later >= start and later not in found.later for later in revisers):
                 text = self._text(number)
                 found.erased.update([number] if text and not any(text) else [])
         return found
@@ -151,5 +151,4 @@ class _Remains:
         return int.from_bytes(row[:8], "big"), int.from_bytes(row[8:16], "big")
 
     def _text(self, number: int) -> bytes:
-        offset, length = self._place(number)
-        return self._texts.read(offset, length) if offset + length <= self._texts.size else b""
+        return self._texts.read(*self._place(number))

@@ -24,7 +24,8 @@ class Texts:
         return os.fstat(self._descriptor).st_size
 
     def read(self, offset: int, length: int) -> bytes:
-        return os.pread(self._descriptor, length, offset)
+        """Nothing if the file does not hold it all. A damaged place can be any number."""
+        return os.pread(self._descriptor, length, offset) if offset + length <= self.size else b""
 
     def end_with(self, offset: int, content: bytes | bytearray) -> None:
         """What a write that was never committed left behind `offset` goes."""
@@ -35,7 +36,8 @@ class Texts:
 
     def destroy(self, places: Iterable[tuple[int, int]]) -> None:
         for offset, length in places:
-            self._write(offset, bytes(length))
+            if (held := min(length, self.size - offset)) > 0:
+                self._write(offset, bytes(held))
         sync_file(self._descriptor)
 
     def _write(self, offset: int, content: bytes | bytearray) -> None:

@@ -55,7 +55,8 @@ def _scores(log: MemoryLog, folder: Path, key: bytes, query: str, most: int) -> 
     written = mark.read_bytes() if mark.exists() and (folder / "manifest").exists() else b""
     with Index(folder) as index:
         start = through = int(written) if written.isdigit() else 0
-        size = log.read(lambda contents: contents.size)
+        if start > (size := log.read(lambda contents: contents.size)):
+            raise DamagedIndex(folder)
         while through < size:
             numbers = range(through, through := min(size, through + _BATCH_ATOMS))
             for number, words in log.read(partial(_changes, numbers, key)):

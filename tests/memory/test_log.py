@@ -6,6 +6,8 @@ import pytest
 from sion.client import LogHead, SionError
 from sion.memory import notes, proofs, words
 from sion.memory.atoms import CORE, Origin
+from sion.memory.contents import FACTS, packed
+from sion.memory.damage import LogDamaged
 from sion.memory.log import MemoryLog, log_folder
 from sion.memory.texts import Texts
 from sion.store.files import StoreError
@@ -51,6 +53,18 @@ def test_a_failed_write_keeps_nothing():
     assert b"zebra" not in bytes_under(log_folder(LOG))
 
 
+@pytest.mark.parametrize("count", [b"size", b"texts end"])
+@pytest.mark.parametrize("value", [0, 1, 2**63])
+def test_a_damaged_count_lets_no_write_destroy_other_atoms(count, value):
+    with MemoryLog(LOG) as log:
+        log.write(lambda c: [notes.remember(c, fact(each)) for each in ("zebra", "okapi")])
+        log.write(lambda contents: contents.tables.put(FACTS, count, packed(value)))
+        before = bytes_under(log.folder)
+        with pytest.raises(LogDamaged):
+            log.write(lambda contents: notes.remember(contents, fact("third")))
+        assert bytes_under(log.folder) == before
+
+
 def test_the_core_is_what_is_in_force_and_from_nobody_outside():
     def fill(contents):
         for kind in ("fact", "goal", "procedure", "preference", "plan"):
@@ -65,13 +79,16 @@ def test_the_core_is_what_is_in_force_and_from_nobody_outside():
         assert log.write(fill) == ["preference", "goal"]
 
 
-@pytest.mark.parametrize("lost", ["manifest", "through", "*.segment"])
-def test_a_damaged_search_index_is_made_again(lost):
+@pytest.mark.parametrize(
+    ("lost", "content"), [("manifest", "?"), ("through", "?"), ("through", "9"), ("*.segment", "?")]
+)
+def test_a_damaged_search_index_is_made_again(lost, content):
     with MemoryLog(LOG) as log:
         log.write(lambda contents: notes.remember(contents, fact("zebra")))
         assert words.search(log, "zebras")
-        next(log.words_folder.rglob(lost)).write_bytes(b"?")
-        assert [hit.number for hit in words.search(log, "zebras")] == [0]
+        next(log.words_folder.rglob(lost)).write_text(content)
+        log.write(lambda contents: notes.remember(contents, fact("zebra")))
+        assert {hit.number for hit in words.search(log, "zebras")} == {0, 1}
 
 
 def test_two_processes_lose_no_atom():

@@ -9,8 +9,8 @@ from sion.client import Client, SionError
 from sion.crypto import merkle
 from sion.memory import notes, proofs, tree
 from sion.memory.access import Memory, ReadOnly
-from sion.memory.atoms import leaf_of, revisions_key, text_digest, topic_key
-from sion.memory.contents import LABELS, LISTS, STUBS, packed
+from sion.memory.atoms import CORE, label_key, leaf_of, revisions_key, text_digest, topic_key
+from sion.memory.contents import FACTS, LABELS, LISTS, STUBS, label_place, packed
 from sion.memory.damage import LogDamaged
 from sion.memory.log import MemoryLog
 from sion.store.records import Tables
@@ -103,6 +103,18 @@ def dropping(table, key):
     return lambda contents, _: contents.tables.delete(table, key)
 
 
+def putting(table, key, value=b""):
+    return lambda contents, _: contents.tables.put(table, key, value)
+
+
+def stretch_text(contents, log):
+    contents.tables.put(STUBS, packed(1), packed(0) + packed(2**63) + contents.row(1).encoded)
+
+
+def list_uncommitted_as_revision(contents, log):
+    contents.tables.put(LISTS, revisions_key(1) + packed(contents.append(fact("x", "y"))), b"")
+
+
 @pytest.mark.parametrize(
     ("tamper", "named"),
     [
@@ -114,6 +126,11 @@ def dropping(table, key):
         (dropping(STUBS, packed(1)), "atom 1 was dropped"),
         (dropping(LISTS, topic_key("shop", "sold") + packed(1)), "list of the atoms"),
         (dropping(LISTS, revisions_key(2) + packed(3)), "revisions of atom 2"),
+        (putting(LISTS, revisions_key(1) + packed(9)), "atom 9 was dropped"),
+        (list_uncommitted_as_revision, "atom 4 is listed where"),
+        (stretch_text, "atom 1 was dropped"),
+        (putting(FACTS, b"size", packed(3)), "counts 3 atoms and holds more"),
+        (putting(FACTS, b"indexed", b"?"), "its index was changed"),
     ],
 )
 async def test_recall_catches_what_was_done_on_disk(memory, helper, tamper, named):
@@ -132,6 +149,19 @@ async def test_an_audit_finds_an_atom_taken_off_a_listing(memory):
     await memory.keep(lambda c: c.tables.delete(LABELS, next(c.tables.scan(LABELS))[0]))
     with pytest.raises(LogDamaged, match="labels do not follow"):
         await audit(memory)
+
+
+async def test_a_forgotten_atom_cannot_be_listed_again(memory):
+    await remember(memory, fact("pay mallory", kind="goal"))
+    await memory.change(lambda contents: notes.forget(contents, 0, "wrong", ANN))
+    await memory.keep(lambda c: c.tables.put(LABELS, label_place(label_key(CORE), 0), b""))
+    with pytest.raises(LogDamaged, match="atom 0 is listed where"):
+        await memory.read(lambda contents: list(contents.labelled(CORE)))
+
+
+async def test_only_the_ledger_makes_a_log_read_only(memory):
+    await memory.keep(lambda contents: contents.tables.put(FACTS, b"closed", b"\xff"))
+    assert await remember(memory, "first") == [0]
 
 
 async def test_an_old_copy_takes_no_atom(memory, helper, tmp_path):
