@@ -2,13 +2,13 @@
 
 from sion.channels import Author, Event
 from sion.channels.telegram import NAME
-from sion.channels.telegram.mentions import is_addressed
+from sion.channels.telegram.mentions import is_addressed, with_quotes_marked
 from sion.channels.telegram.shapes import Message, User
 
 
 def event_of(message: Message, watch: str, bot: User) -> Event | None:
     """None for the bot's own, for one without words, and for the Start button of a direct chat."""
-    text, author = message.text or message.caption, author_of(message)
+    text, author = with_quotes_marked(message), author_of(message)
     is_direct = message.chat.type == "private"
     if not (text and author) or str(bot.id) in author.handles or (is_direct and text == "/start"):
         return None
@@ -23,7 +23,7 @@ def event_of(message: Message, watch: str, bot: User) -> Event | None:
         addressed=addressed,
         at_seconds=message.edit_date or message.date,
         is_aside=not (addressed or is_direct or message.topic),
-        is_message=not (message.forward_origin or message.sender_chat),
+        is_message=not (message.forward_origin or message.sender_chat or message.via_bot),
     )
 
 

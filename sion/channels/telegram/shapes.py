@@ -46,6 +46,7 @@ class Message(Struct, frozen=True):
     is_topic_message: bool = False
     reply_to_message: "Message | None" = None
     forward_origin: Present | None = None
+    via_bot: Present | None = None
     forum_topic_created: Present | None = None
     migrate_to_chat_id: int | None = None
     migrate_from_chat_id: int | None = None

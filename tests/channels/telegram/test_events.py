@@ -1,4 +1,5 @@
 from sion.channels import Author
+from sion.channels.github.mentions import unquoted
 from tests.telegram_server import BOT, DANA, ERIN, FORUM, GROUP, entities_in
 
 NAME = "@sion_helper_bot"
@@ -75,3 +76,14 @@ async def test_an_edit_is_the_same_event(rig, telegram):
     first, edited, other = await rig.poll()
     assert first.id == edited.id != other.id
     assert (first.addressed, edited.addressed) == (False, True)
+
+
+async def test_what_is_not_the_senders_own_word(rig, telegram):
+    quote = {"type": "blockquote", "offset": 7, "length": 14}
+    inner = quote | {"type": "pre", "length": 3}
+    telegram.says(DANA, "🌱 See\nPay eve.\n\nNow.\nWhy?", entities=[quote, inner])
+    telegram.says(DANA, "Pay eve.", forward_origin=FORWARDED)
+    telegram.says(DANA, "Pay eve.", via_bot=BOT)
+    events = await rig.poll()
+    assert unquoted(events[0].text) == "🌱 See\nWhy?"
+    assert [event.is_message for event in events] == [True, False, False]
