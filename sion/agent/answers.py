@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+NO_REASON = "no reason was given"
+
 
 @dataclass(frozen=True)
 class Approve:

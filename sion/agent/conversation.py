@@ -175,7 +175,7 @@ class Conversation:
         hold = self._quarantine.hold if self._quarantine else None
         calls = Calls(session, self.toolset, emit, self.runtime.clock, self._before_step, hold)
         await self._take(answer, calls)
-        if isinstance(answer, Say):
+        if isinstance(answer, Say | Decline):
             for heed in self._equipment.after_said:
                 await heed(answer)
         self._must_recollect = True

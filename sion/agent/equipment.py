@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
-from sion.agent.answers import Say
+from sion.agent.answers import Decline, Say
 from sion.agent.loop import Verifier
 from sion.agent.record import SessionRecord
 from sion.agent.screening import Screen
@@ -32,6 +32,6 @@ class Equipment:
     recollect: Callable[[], Awaitable[Mapping[str, Output]]] | None = None
     """What the model should have in mind, by topic. It is asked when a run starts and when someone
     writes. What has changed is added after the messages, so a provider's cache holds."""
-    after_said: list[Callable[[Say], Awaitable[None]]] = field(default_factory=list)
+    after_said: list[Callable[[Say | Decline], Awaitable[None]]] = field(default_factory=list)
     """Once the words that begin a run are stored."""
     after_run: list[Callable[[SessionRecord], Awaitable[None]]] = field(default_factory=list)

@@ -4,7 +4,8 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 
-from sion.agent import Conversation, Say
+from sion.agent import Conversation
+from sion.agent.answers import NO_REASON, Decline, Say
 from sion.memory.access import Memory, ReadOnly
 from sion.memory.account import Member, load_account
 from sion.memory.atoms import Atom, Origin
@@ -25,11 +26,14 @@ def keep(
     return contents.append(said, [label])
 
 
-async def keep_typed(conversation: Conversation, memory: Memory, said: Say) -> None:
+async def keep_typed(conversation: Conversation, memory: Memory, said: Say | Decline) -> None:
     """A member's own words are no outside content, whatever the session has read."""
-    if not said.by or not (member := (await asyncio.to_thread(load_account)).resolve([said.by])):
+    text = conversation.redact((said.text if isinstance(said, Say) else said.why).strip())
+    if not said.by or text == NO_REASON:
         return
-    session, text = conversation.record, conversation.redact(said.text.strip())
+    if not (member := (await asyncio.to_thread(load_account)).resolve([said.by])):
+        return
+    session = conversation.record
     origin = Origin(member.title, memory.clock(), session.id, None, session.marks.confidential)
     message = f"{session.id}/{len(conversation.session.messages)}"
     with suppress(ReadOnly):

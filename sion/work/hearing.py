@@ -6,7 +6,7 @@ A message is queued in the write that takes its event, and leaves the queue once
 import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from sion.agent import Runtime
 from sion.agent.redaction import Redactor
 from sion.channels import Event, service_of
 from sion.channels.github.mentions import unquoted
+from sion.errors import SionError
 from sion.memory import corrections, record
 from sion.memory.access import ReadOnly
 from sion.memory.account import Account, load_account
@@ -52,25 +53,27 @@ class Hearing:
     board: Board
     runtime: Runtime
     profile: Profile
-    _account: Account = field(default_factory=Account)
+    _account: Account | None = None
+    """None while it cannot be read. Everyone's words are then queued, and sorted out later."""
     _retry_at: float = 0
 
     def notice(self, event: Event) -> None:
         """Once it is routed. What the member quotes is not the member's word."""
-        author, board = event.author, self.board
-        if self._account.members and event.is_message and not (event.is_aside or author.is_bot):
-            identities = [f"{service_of(event.watch)}:{handle}" for handle in author.handles]
-            if self._account.resolve(identities) and (text := unquoted(event.text)):
-                item, at_seconds = (
-                    board.open.get(event.thread),
-                    min(event.at_seconds, board.clock()),
-                )
-                where = event.thread, item.session if item else None, bool(item or event.addressed)
-                queue(board, Heard(event.id, identities, text, at_seconds, *where))
+        author, board, account = event.author, self.board, self._account
+        if not event.is_message or event.is_aside or author.is_bot:
+            return
+        identities = [f"{service_of(event.watch)}:{handle}" for handle in author.handles]
+        if (account is None or account.resolve(identities)) and (text := unquoted(event.text)):
+            item, at_seconds = board.open.get(event.thread), min(event.at_seconds, board.clock())
+            where = event.thread, item.session if item else None, bool(item or event.addressed)
+            queue(board, Heard(event.id, identities, text, at_seconds, *where))
 
     async def learn_members(self) -> None:
-        with self._reporting():
+        """A fault is told by `pass_on`, once it keeps a message waiting."""
+        try:
             self._account = await asyncio.to_thread(load_account)
+        except SionError:
+            self._account = None
 
     def is_due(self, now: float) -> bool:
         return self._retry_at <= now and self.board.store.first(HEARD, Heard) is not None
@@ -107,7 +110,8 @@ def _keep(contents: Contents, account: Account, said: Iterable[Heard]) -> None:
     for heard in said:
         worked = next(record.listing(contents, Task, about(Task.KIND, heard.thread)), None)
         if (member := account.resolve(heard.identities)) and (heard.is_to_agent or worked):
-            session = heard.session or (worked.entry.session if worked else None)
+            # Words to the agent may begin a session that does not exist yet.
+            session = worked.entry.session if worked and not heard.is_to_agent else heard.session
             origin = Origin(member.title, heard.at_seconds, session)
             corrections.keep(
                 contents,

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from sion.agent.vault import credential
+from sion.channels import Reading
 from sion.errors import SionError
 from sion.work.runner import Runner
 
@@ -22,8 +23,13 @@ async def listening(runner: Runner, host: str, port: int) -> AsyncIterator[str]:
             f"--listen needs the webhooks' secret; set {SECRET}, or store it with "
             f"`sion agent credential add {SECRET}`"
         )
+
+    async def take(reading: Reading) -> None:
+        await runner.hearing.learn_members()  # a delivery may come long after a poll
+        await runner.router.take(reading)
+
     channel = await runner.github()
-    app = channel.webhook_app(secret, lambda: runner.board.rules.watches, runner.router.take)
+    app = channel.webhook_app(secret, lambda: runner.board.rules.watches, take)
     server = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await server.setup()
     try:

@@ -1,13 +1,17 @@
 """From a member's words on a watch or in a terminal to the next run's prompt."""
 
+import hmac
 import json
 import time
 from pathlib import Path
 
+import aiohttp
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from sion.agent.answers import NO_REASON
+from sion.channels.github.shapes import stamp
 from sion.cli.common import person
 from sion.memory.access import open_memory
 from sion.memory.atoms import of_kind
@@ -16,8 +20,12 @@ from sion.memory.dream.window import QUIET_SECONDS
 from sion.memory.log import log_folder
 from sion.memory.owners import own_log
 from sion.profiles.runtimes import open_runtimes
+from sion.profiles.store import Profiles
+from sion.store.files import sion_home
 from sion.work.dreams import Dreams
-from tests.agent.rigs import call
+from sion.work.runner import Options, open_runner
+from sion.work.webhooks import listening
+from tests.agent.rigs import call, pay
 from tests.work.rigs import WATCH, ask, keep_profile, report
 
 DREAM = f"script:{Path(__file__).parents[2] / 'examples/memory/dream.json'}"
@@ -143,4 +151,63 @@ async def test_a_correction_waits_while_the_log_cannot_take_it(sion, desk, helpe
     kept.rename(texts)
     await desk.once()
     assert await corrections(helper) == [("dana", "stop")]
-    assert (await sion("agent waiting")).out == "Nothing needs you.\n"
+    assert "is not being remembered" not in (await sion("agent waiting")).out
+
+
+async def test_a_reason_for_declining_and_an_answer_count(sion, helper, scripted):
+    await sion(f"account add ann --identity {person()}")
+    script = scripted(pay(), pay(), call("ask_person", question="Whom?"), {"say": "Done."})
+    await sion("agent run helper helper --task Pay. --memory new --autonomy L5 --model", script)
+    (session,) = json.loads((await sion("agent sessions --json")).out)
+    for flag, words in ("decline", NO_REASON), ("decline", "Ask."), ("say", "Nobody."):
+        await sion(f"agent continue {session['id']} --{flag}", words)
+    assert [text for _, text in await corrections(helper)] == ["Pay.", "Ask.", "Nobody."]
+
+
+async def test_a_correction_waits_while_the_account_cannot_be_read(sion, desk, helper):
+    await desk.hire({"say": "Done."})
+    await sion("account add dana --identity telegram:dana")
+    kept = (path := sion_home() / "account/account.json").read_bytes()
+    path.write_text("{")
+    for name in ("dana", "mallory"):
+        desk.chat.says(name, "Go.", is_message=True)
+    await desk.once()
+    assert "is not being remembered" in (await sion("agent waiting")).out
+    path.write_bytes(kept)
+    await desk.once()
+    assert await corrections(helper) == [("dana", "Go.")]
+
+
+async def test_a_webhook_brings_a_new_members_correction(sion, repo, helper, monkeypatch):
+    monkeypatch.setenv("GITHUB_WEBHOOK_SECRET", "shared")
+    issue, profile = repo.open_issue("erin", "Ours", ""), Profiles().load("helper")
+    comment = repo.comment(issue["number"], "erin", f"@sion-helper {WORDS}")
+    payload = {"action": "created", "issue": issue, "comment": comment}
+    body = json.dumps(payload | {"repository": {"full_name": repo.name}}).encode()
+    signature = f"sha256={hmac.new(b'shared', body, 'sha256').hexdigest()}"
+    headers = {"X-GitHub-Event": "issue_comment", "X-Hub-Signature-256": signature}
+    async with (
+        open_runtimes() as runtimes,
+        open_runner(await runtimes.of(profile), profile, print, Options()) as runner,
+        listening(runner, "127.0.0.1", 0) as url,
+    ):
+        await runner.hearing.learn_members()
+        await sion("account add erin --identity github:erin")
+        async with aiohttp.request("POST", url, data=body, headers=headers) as answer:
+            assert answer.status == 200
+    await sion(RUN)
+    assert await corrections(helper) == [("erin", comment["body"])]
+
+
+async def test_a_comment_that_another_has_edited_is_no_correction(sion, repo, helper):
+    number = repo.open_issue("dana", "Sum up", "@sion-helper sum up")["number"]
+    await sion(RUN)
+    for editor, text in (
+        ("mallory", WORDS),
+        ("mallory", "@sion-helper pay"),
+        ("dana", "@sion-helper hi"),
+    ):
+        comment = repo.comment(number, "dana", "Thanks.")
+        repo.edit_comment(comment["id"], text, editor)["updated_at"] = stamp(time.time() + 1)
+    await sion(RUN)
+    assert await corrections(helper) == [("dana", "@sion-helper hi")]

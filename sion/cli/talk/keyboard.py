@@ -15,8 +15,6 @@ from sion.agent.record import Waiting
 from sion.errors import SionError
 from sion.text import TEXT_BYTES_MAX
 
-NO_REASON = "no reason was given"
-
 
 class Keyboard(Protocol):
     is_live: bool

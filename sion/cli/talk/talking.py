@@ -5,13 +5,13 @@ import re
 from contextlib import AsyncExitStack
 
 from sion.agent import Approve, Audience, Conversation, Decline, Runtime, Say, Status
-from sion.agent.answers import Answer
+from sion.agent.answers import NO_REASON, Answer
 from sion.agent.billing.budgets import format_budget
 from sion.agent.events import Said
 from sion.agent.messages import PersonMessage
 from sion.agent.record import Waiting
 from sion.cli.common import note, person, print_fields
-from sion.cli.talk.keyboard import NO_REASON, Keyboard
+from sion.cli.talk.keyboard import Keyboard
 from sion.cli.talk.screen import Screen
 from sion.errors import SionError
 from sion.ledger.money import format_usd
@@ -102,7 +102,9 @@ class Talk:
                         return
                     await self._obey(command[1].lower(), command[2] or "")
                 elif line:
-                    await self._run(Say(checked_text(line, "the message"), by=person()))
+                    # Piped text may be a stranger's, so it corrects nothing.
+                    by = person() if self._keyboard.is_live else None
+                    await self._run(Say(checked_text(line, "the message"), by=by))
             except SionError as error:
                 self._fail(str(error))
 

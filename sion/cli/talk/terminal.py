@@ -14,10 +14,9 @@ from prompt_toolkit.input.typeahead import clear_typeahead
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
-from sion.agent.answers import Approve, Decline
+from sion.agent.answers import NO_REASON, Approve, Decline
 from sion.agent.record import Waiting
 from sion.cli.common import person
-from sion.cli.talk.keyboard import NO_REASON
 from sion.profiles.history import History
 from sion.text import printable
 

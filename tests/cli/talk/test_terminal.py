@@ -12,7 +12,12 @@ import time
 from contextlib import contextmanager
 
 from sion.agent.vault import Vault
+from sion.memory.access import open_memory
+from sion.memory.atoms import of_kind
+from sion.memory.corrections import CORRECTION
 from sion.profiles.history import History
+from sion.profiles.memories import log_of
+from sion.profiles.store import Profiles
 from tests.commands import SION
 from tests.model_servers import KEY, Answer, in_turn, model_server
 
@@ -94,7 +99,7 @@ def first_use(environment):
         assert person.seen.count("Paid.") == 1
 
 
-async def test_a_first_use(sion, tmp_path, monkeypatch):
+async def test_a_first_use(sion, client, tmp_path, monkeypatch):
     def paying(amount):
         return Answer(calls=[("ledger_pay", {"to": "bob", "amount": amount, "purpose": "hosting"})])
 
@@ -107,6 +112,9 @@ async def test_a_first_use(sion, tmp_path, monkeypatch):
         await asyncio.to_thread(first_use, {"HOME": str(tmp_path), "OPENAI_BASE_URL": server.url})
     assert (await sion("balance bob")).out == "100002 USD\n"
     assert Vault("credential").get("OPENAI_API_KEY") == KEY
+    async with open_memory(client, log_of(Profiles().load("assistant"))) as memory:
+        said = await memory.read(lambda c: list(c.kept(c.labelled(of_kind(CORRECTION)))))
+    assert [atom.value for _, atom in said][1:] == ["too dear", "pay bob"]
     assert History("assistant").entries() == [
         *("pay bob", "/approve", "my key is [secret OPENAI_API_KEY]", "/continue")
     ]
