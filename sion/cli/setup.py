@@ -111,6 +111,7 @@ def setup(
             "budget is real money, which your provider bills."
         )
     command = "sion" if profiles.default_name() == profile else f"sion agent talk {profile}"
+    click.echo("Your agent learns from your corrections while `sion agent scheduler` runs.")
     click.echo(f"From now on, `{command}` talks to your agent.")
 
 

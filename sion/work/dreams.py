@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Self, TypeVar
@@ -13,11 +13,14 @@ from sion.agent.redaction import Redactor
 from sion.client import NodeUnreachable
 from sion.client.sentences.phrases import counted
 from sion.errors import SionError
+from sion.memory import record
 from sion.memory.access import Memory, ReadOnly, noted_read_only, open_memory
 from sion.memory.contents import Contents
 from sion.memory.dream.dreaming import Dreamer, member_names
-from sion.memory.dream.runs import Run, last_run
-from sion.memory.dream.window import is_due
+from sion.memory.dream.gates import REVERIES_MAX
+from sion.memory.dream.runs import last_run
+from sion.memory.dream.window import corrections_since, is_due
+from sion.memory.entries import Reverie
 from sion.memory.handbook import Page, carried
 from sion.memory.log import log_folder, shared_logs
 from sion.memory.owners import own_log
@@ -29,6 +32,7 @@ from sion.work.delivery import Courier
 
 FAILURES_UNTOLD_MAX = 2
 REST_SECONDS = 3600
+OVERDUE_SECONDS = 3600
 
 T = TypeVar("T")
 
@@ -116,27 +120,35 @@ class Dreams:
 
 def needs_person() -> list[tuple[str, str]]:
     """Subjects and sentences. It blocks."""
-
-    def last(contents: Contents) -> Run:
-        return Run() if noted_read_only(contents) else last_run(contents).run
-
     found = []
     for log, profiles in _logs(set()).items():
-        subject = f"dream {profiles[0].name}"
         try:
-            run = _read(log, last)
+            sentences = _read(log, lambda contents: list(_needs(contents)))
         except SionError as error:
-            found.append((subject, str(error)))
-            continue
-        if run.failures > FAILURES_UNTOLD_MAX:
-            then = "waits for a new correction" if run.has_given_up else "will try again"
-            sentence = (
-                f"it failed {counted(run.failures, 'time')} in a row with {run.model}, and {then}: "
-                f"{run.failure}. No correction is lost. Another model is tried at once: "
-                "sion agent scheduler --dream-with MODEL"
-            )
-            found.append((subject, sentence))
+            sentences = [str(error)]
+        found += [(f"dream {profiles[0].name}", each) for each in sentences]
     return found
+
+
+def _needs(contents: Contents) -> Iterator[str]:
+    if noted_read_only(contents):
+        return
+    run = last_run(contents).run
+    said = list(corrections_since(contents, run.next_start, member_names()))
+    if run.failures > FAILURES_UNTOLD_MAX:
+        then = "waits for a new correction" if run.has_given_up else "will try again"
+        yield (
+            f"it failed {counted(run.failures, 'time')} in a row with {run.model}, and {then}: "
+            f"{run.failure}. No correction is lost. Another model is tried at once: "
+            "sion agent scheduler --dream-with MODEL"
+        )
+    elif said and is_due(contents, member_names(), run.model, time.time() - OVERDUE_SECONDS):
+        yield (
+            f"it has yet to learn from {counted(len(said), 'message')}, and dreams only while this "
+            "runs: sion agent scheduler"
+        )
+    if contents.count(record.current(Reverie.KIND), REVERIES_MAX) == REVERIES_MAX:
+        yield f"it holds {REVERIES_MAX} reveries, and adds none until `sion agent reverie delete`"
 
 
 def _logs(troubles: set[str]) -> dict[bytes, list[Profile]]:

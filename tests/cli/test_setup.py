@@ -50,6 +50,7 @@ async def test_the_defaults_and_a_second_run_that_changes_nothing(
     first = await sion("setup -y --no-service --no-scheduler --model", model)
     assert "answered for 0 USD: Ready." in first.out
     assert "real money" in first.out
+    assert "`sion agent scheduler`" in first.out
     profile = Profiles().load("assistant")
     settings = profile.settings
     assert (profile.wallet, profile.node) == ("ann-lee-agent", client.url)

@@ -1,6 +1,8 @@
 import json
+import time
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -9,16 +11,18 @@ from sion.agent.asking import KillSwitch
 from sion.agent.sessions import agents_folder
 from sion.memory import record
 from sion.memory.access import open_memory
+from sion.memory.dream.gates import REVERIES_MAX
 from sion.memory.dream.runs import RETRY_SECONDS
 from sion.memory.owners import open_log, own_log
 from sion.profiles.runtimes import open_runtimes
 from sion.profiles.store import Profiles
 from sion.store.files import StoreError
-from sion.work.dreams import REST_SECONDS, Dreams, needs_person
+from sion.work.dreams import OVERDUE_SECONDS, REST_SECONDS, Dreams, needs_person
 from sion.work.schedules.scheduler import open_scheduler
 from sion.work.schedules.store import ScheduleStore
 from tests.memory.dream.rigs import Colleagues
 from tests.model_servers import Answer, model_server
+from tests.server.rigs import add, reverie
 from tests.work.rigs import keep_profile
 
 EXAMPLE = f"script:{Path(__file__).parents[2] / 'examples/memory/dream.json'}"
@@ -85,7 +89,22 @@ async def test_the_kill_switch_holds_a_dream_and_offboarding_ends_them(night, si
     assert await night.size() == 1
 
 
+async def test_a_person_is_told_that_no_scheduler_runs_or_that_the_list_is_full(night, monkeypatch):
+    await night.says(SHORTER)
+    monkeypatch.setattr("sion.work.dreams.time", SimpleNamespace(time=lambda: night.now))
+    night.now += 600 + OVERDUE_SECONDS - 1
+    assert needs_person() == []
+    night.now += 1
+    assert needs_person()[0][1].endswith("sion agent scheduler")
+    await night.tick(0)
+    await add(night.memory, *(reverie(f"{n}") for n in range(REVERIES_MAX - 2)))
+    assert needs_person() == []
+    await add(night.memory, reverie("Last."))
+    assert "sion agent reverie delete" in needs_person()[0][1]
+
+
 async def test_a_dream_that_stays_stuck_waits_for_a_person(night, sion, scripted):
+    night.now = time.time()
     await night.says(SHORTER)
     poet = scripted({"say": "Electric sheep."})
     assert len(await night.tick(600, RETRY_SECONDS[0], model=poet)) == 2

@@ -111,7 +111,7 @@ class _Attempt:
     def _applied(self, plan: Plan) -> Run:
         rejected = tuple(plan.rejected)
         # A claim that is a few characters too long should not cost a member their correction.
-        if (slip := plan.only_slip) and self._window.corrections and not self._before.wasted:
+        if (slip := plan.costly_slip) and not self._before.wasted:
             return replace(self._failed(f"{slip.what}: {slip.why}"), rejected=rejected)
         return replace(self._run, changes=tuple(plan.apply()), rejected=rejected)
 

@@ -12,15 +12,15 @@ from sion.memory.contents import Contents, Kept
 from sion.memory.corrections import CORRECTION
 from sion.memory.dream.answers import Claim, Finding, Review, Verdict, Writing
 from sion.memory.dream.runs import Rejection
-from sion.memory.dream.window import FINDING, Window, withdrawn
+from sion.memory.dream.window import CORRECTIONS_MAX, FINDING, Window, withdrawn
 from sion.memory.entries import Reverie, section_path
 from sion.memory.record import Saved
 from sion.text import printable
 
 REVERIES_MAX = 60
 """So many of the longest, in ASCII and with their sections, fit a turn's block."""
-NEW_MAX = 12
-CHANGED_MAX = 12
+NEW_MAX = CHANGED_MAX = CORRECTIONS_MAX
+"""So that each correction of a full window can have its effect."""
 FINDINGS_MAX = 4
 FINDING_LENGTH_MAX = 1000
 SOURCES_MAX = 64
@@ -57,18 +57,25 @@ class Plan:
         self._added: list[Reverie] = []
         self._findings: list[Atom] = []
         self.rejected: list[Rejection] = []
-        self._slips: list[Rejection] = []
+        self._slips: list[tuple[Rejection, set[str]]] = []
+        self._heeded: set[str] = set()
 
     @property
-    def only_slip(self) -> Rejection | None:
-        """If a slip is all that came of the corrections."""
-        has_effect = self._added or set(self._verbs.values()) - {"kept"}
-        return self._slips[0] if self._slips and not has_effect else None
+    def costly_slip(self) -> Rejection | None:
+        """One that is all that came of a correction."""
+        unheeded = self._window.corrections.keys() - self._heeded
+        costly = (
+            slip
+            for slip, cited in self._slips
+            if cited & unheeded or (unheeded and not self._heeded)
+        )
+        return next(costly, None)
 
     def review(self, answer: Review) -> None:
         for verdict in answer.reviews:
             shown = self._window.reveries.get(_label(verdict.reverie))
-            with self._judging(f"{verdict.verdict} {shown.name if shown else 'a reverie'}"):
+            what = f"{verdict.verdict} {shown.name if shown else 'a reverie'}"
+            with self._judging(what, verdict.cites if verdict.verdict != "keep" else ()):
                 if shown is None:
                     raise _Malformed("it names no reverie that was shown")
                 if verdict.verdict != "keep":
@@ -83,7 +90,7 @@ class Plan:
 
     def write(self, answer: Writing) -> None:
         for place, claim in enumerate(answer.reveries, 1):
-            with self._judging(f"new reverie {place}"):
+            with self._judging(f"new reverie {place}", claim.cites):
                 self._add(claim)
         self._report(answer.findings or ())
 
@@ -133,7 +140,7 @@ class Plan:
         earlier = _corrections(list(self._contents.kept(entry.sources)))
         sources = (*entry.sources, *(each.number for each in later))
         entry = replace(entry, sources=sources[-SOURCES_MAX:])
-        is_elsewhere = earlier and set(map(_occasion, later)) - set(map(_occasion, earlier))
+        is_elsewhere = earlier and any(all(_are_apart(a, b) for a in earlier) for b in later)
         if not (entry.durable or is_elsewhere):
             return "added a source to", entry
         now = self._origin.at_seconds
@@ -206,20 +213,26 @@ class Plan:
         return [each for each in (*self.held.values(), *self._added) if not each.deleted]
 
     @contextmanager
-    def _judging(self, what: str) -> Iterator[None]:
+    def _judging(self, what: str, cites: Sequence[str] | None = ()) -> Iterator[None]:
+        labels = set(map(_label, cites or ()))
         try:
             yield
         except _Refused as refusal:
             self.rejected.append(Rejection(what, str(refusal)))
-            self._slips += self.rejected[-1:] * isinstance(refusal, _Malformed)
+            self._slips += [(self.rejected[-1], labels)] * isinstance(refusal, _Malformed)
+        else:
+            self._heeded |= labels
 
 
 def _corrections(cited: Sequence[Kept]) -> list[Kept]:
     return [each for each in cited if each.atom.kind == CORRECTION]
 
 
-def _occasion(correction: Kept) -> str:
-    return correction.atom.origin.session or str(correction.atom.details["place"])
+def _are_apart(one: Kept, other: Kept) -> bool:
+    """Words that came before their thread's session was made name none."""
+    if one.atom.origin.session and other.atom.origin.session:
+        return one.atom.origin.session != other.atom.origin.session
+    return bool(one.atom.details["place"] != other.atom.details["place"])
 
 
 def _label(text: str) -> str:

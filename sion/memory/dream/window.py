@@ -61,7 +61,7 @@ class Window:
 def is_due(contents: Contents, members: Collection[str], model: str, now: float) -> bool:
     last = last_run(contents)
     start = last.run.next_start
-    said = list(_corrections(contents, start, members))
+    said = list(corrections_since(contents, start, members))
     if last.run.failure and last.run.model == model:
         if now < last.at_seconds + last.run.retry_seconds:
             return False
@@ -87,7 +87,7 @@ def read_window(contents: Contents, members: Collection[str], now: float) -> Win
     last, end, size = last_run(contents), contents.size, 0
     start = last.run.next_start
     said: list[Kept] = []
-    for each in _corrections(contents, start, members):
+    for each in corrections_since(contents, start, members):
         size += len(each.atom.value.encode())
         if said and (len(said) == CORRECTIONS_MAX or size > CORRECTIONS_BYTES_MAX):
             end = each.number
@@ -129,7 +129,7 @@ def _since(contents: Contents, label: str, start: int) -> Iterator[int]:
     return takewhile(lambda number: number >= start, contents.labelled(label))
 
 
-def _corrections(contents: Contents, start: int, members: Collection[str]) -> Iterator[Kept]:
+def corrections_since(contents: Contents, start: int, members: Collection[str]) -> Iterator[Kept]:
     """Oldest first."""
     found = contents.kept(sorted(_since(contents, of_kind(CORRECTION), start)))
     return (each for each in found if each.atom.subject in members and each.atom.origin.is_unmarked)

@@ -68,6 +68,13 @@ async def test_a_slip_is_told_to_the_model_once(agent):
     assert await agent.dream(DAY) is None
 
 
+async def test_a_slip_is_mended_though_another_correction_was_heeded(agent):
+    await agent.says("Be brief.", "Be kind.")
+    assert (await agent.dream(reveries=[claim(), claim("x" * 201, cites=["c2"])])).failure
+    await agent.dream(reveries=[claim(), claim("Be kind.", cites=["c2"])])
+    assert await agent.texts() == ["Be brief.", "Be kind."]
+
+
 @pytest.mark.parametrize("error", [Stopped("the kill switch is on"), asyncio.CancelledError()])
 async def test_a_run_that_is_cut_short_leaves_nothing(agent, error):
     await agent.learns("Be brief.")

@@ -9,6 +9,7 @@ from sion.memory.account import change_account
 from sion.memory.atoms import of_kind
 from sion.memory.dream.gates import CHANGED_MAX, FINDINGS_MAX, NEW_MAX, REVERIES_MAX
 from sion.memory.dream.runs import last_run
+from sion.memory.dream.window import CORRECTIONS_MAX
 from sion.memory.entries import Journal, Reverie
 from sion.memory.handbook import Page
 from tests.memory.dream.rigs import claim, verdict
@@ -47,7 +48,7 @@ async def test_counts_are_bounded_and_a_full_list_fits_the_block(agent):
         await agent.says("Many things.")
         numbers = range(start, start + NEW_MAX + 1)
         run = await agent.dream(reveries=[claim(f"{n:0200}", f"area/{n:040}") for n in numbers])
-        assert len(run.changes) == NEW_MAX * (start < REVERIES_MAX)
+        assert len(run.changes) == min(NEW_MAX, REVERIES_MAX - start)
     assert set(reasons(run)) == {f"the list is full at {REVERIES_MAX}; delete some"}
     block = (await agent.memory.read(slices.reveries)).text
     assert [text in block for text in await agent.texts()] == [True] * REVERIES_MAX
@@ -75,6 +76,20 @@ async def test_only_a_later_window_and_another_session_make_it_durable(agent, sa
         (entry,) = await agent.reveries()
         assert entry.durable is is_durable
     assert (len(entry.sources), entry.reinforced_seconds) == (4, agent.now)
+
+
+async def test_words_before_a_threads_session_and_in_it_are_one_occasion(agent):
+    await agent.says("Be brief.", session=None, place="a thread")
+    await agent.dream(reveries=[claim()])
+    await agent.says("Be brief.", place="a thread")
+    assert (await agent.dream(reviews=[verdict("reinforce")])).summary.startswith("added a source")
+
+
+async def test_each_correction_of_a_full_window_can_earn_a_claim(agent):
+    labels = [f"c{n + 1}" for n in range(CORRECTIONS_MAX)]
+    await agent.says(*labels)
+    await agent.dream(reveries=[claim(label, cites=[label]) for label in labels])
+    assert await agent.texts() == labels
 
 
 async def test_a_correction_revises_or_drops_and_the_second_pass_sees_that(agent):
