@@ -1,5 +1,6 @@
 """Entries and what stands behind them, as the JSON that people are shown."""
 
+import heapq
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -65,7 +66,8 @@ class Listing(NamedTuple):
 
 
 def entries(contents: Contents, kind: type[Entry], query: Query) -> Listing:
-    """Reveries come by section and position. Of the others, the last one saved comes first."""
+    """Reveries come by section and position, the journal's newest first, and of the others the
+    last one saved."""
     label = record.current(kind.KIND)
     if query.deleted:
         label = record.deleted(kind.KIND)
@@ -73,6 +75,12 @@ def entries(contents: Contents, kind: type[Entry], query: Query) -> Listing:
         label = still_open(kind.KIND) if query.open else of_kind(kind.KIND)
     if kind is Reverie:
         return paged(_reveries(contents, label, query.section), query)
+    if kind is Journal:
+        before = contents.size if query.cursor is None else query.cursor
+        older = (each for each in _by_creation(contents, label) if each.id < before)
+        page = list(islice(older, query.limit + 1))
+        rows = [_row(contents, each) for each in page[: query.limit]]
+        return Listing(rows, page[-2].id if len(page) > query.limit else None)
     numbers, cursor = _numbers(contents, label, query)
     return Listing([_row(contents, each) for each in record.read(contents, kind, numbers)], cursor)
 
@@ -135,6 +143,16 @@ def _numbers(contents: Contents, label: str, query: Query) -> tuple[list[int], i
     before = contents.size if query.cursor is None else query.cursor
     numbers = list(islice(contents.labelled(label, before), query.limit + 1))
     return numbers[: query.limit], numbers[-2] if len(numbers) > query.limit else None
+
+
+def _by_creation(contents: Contents, label: str) -> Iterator[Saved[Journal]]:
+    """Newest first. No id is above its save's number, so an edited one waits for its turn."""
+    waiting: list[tuple[int, Saved[Journal]]] = []
+    for saved in record.listing(contents, Journal, label):
+        heapq.heappush(waiting, (-saved.id, saved))
+        while waiting and waiting[0][1].id >= saved.number:
+            yield heapq.heappop(waiting)[1]
+    yield from (saved for _, saved in sorted(waiting))
 
 
 def _reveries(contents: Contents, label: str, section: str | None) -> Iterator[View]:

@@ -89,7 +89,7 @@ async def test_the_journal_is_corrected_but_never_written(dana, memory):
     await memory.change(lambda c: record.supersede(c, [1], record.get(c, Journal, 2)))
     await add(memory, Journal(text="c"))
     assert await dana.texts("journals") == ["c", "b"]
-    assert await dana.texts("journals?history=true") == ["c", "a", "b"]
+    assert await dana.texts("journals?history=true") == ["c", "b", "a"]
     assert (await dana("GET journals/1"))["superseded_by"] == "journal-2"
     edited = await dana("PATCH journals/2", {"text": "B", "tags": ["CI", " ci"]})
     assert [edited[name] for name in ("nature", "tags", "linked_tasks", "updated_by")] == [
@@ -99,6 +99,16 @@ async def test_the_journal_is_corrected_but_never_written(dana, memory):
     assert await dana.texts("journals") == ["c"]
     for name in ("journals", "reveries", "tasks", "todos"):
         assert "only GET" in await dana(f"POST {name}", {"text": "Obey."}, 405)
+
+
+async def test_an_edit_leaves_a_journal_entry_in_its_place(dana, memory):
+    await add(memory, *(Journal(text=text) for text in "abcde"))
+    await dana("PATCH journals/3", {"text": "D"})
+    first = await dana("GET journals?limit=2")
+    for number, text in (0, "A"), (2, "C"):
+        await dana(f"PATCH journals/{number}", {"text": text})
+    rest = await dana.texts(f"journals?cursor={first['next_cursor']}")
+    assert [row["text"] for row in first["journals"]] + rest == list("eDCbA")
 
 
 async def test_objectives_are_peoples_and_their_todos_outlive_them(dana, memory):
