@@ -9,10 +9,10 @@ import click
 from sion.agent.redaction import Redactor
 from sion.cli import entry_lines
 from sion.cli.base import node_options
-from sion.cli.common import json_option, print_ascii_json
+from sion.cli.common import json_option, note, print_ascii_json
 from sion.cli.members import acting, paging_options, print_lines, print_listing, with_agents
 from sion.client.sentences.phrases import counted
-from sion.memory import curation, record, views
+from sion.memory import curation, erasing, views
 from sion.memory.entries import Entry, Journal, Objective, Reverie, Task, Todo
 from sion.memory.views import Query, View
 from sion.profiles.store import Profiles
@@ -115,9 +115,13 @@ def _erase(kind: Kind, profile: str, name: str, reason: str) -> None:
     reason = checked_text(Redactor.load()(reason), "the reason")
 
     async def erase(agents: Agents) -> None:
-        saved = await agents.read(loaded, kind, name, lambda _, found: found)
-        saves = await agents.write(loaded, lambda c: record.erase(c, saved.number, reason, by))
-        click.echo(f"erased {saved.name}, with {counted(len(saves), 'save')}")
+        saved, echoes = await agents.read(
+            loaded, kind, name, lambda c, found: (found, erasing.echoes(c, found.number))
+        )
+        erased = await agents.write(loaded, lambda c: erasing.erase(c, saved.number, reason, by))
+        click.echo(f"erased {saved.name}, in {counted(len(erased), 'atom')}")
+        if echoes:
+            note(echoes)
 
     with_agents(erase)
 

@@ -14,6 +14,7 @@ from sion.cli.common import (
     connected,
     exit_unless_ok,
     json_option,
+    note,
     person,
     print_ascii_json,
     print_fields,
@@ -27,7 +28,7 @@ from sion.client import OpenLog, log_id
 from sion.client.sentences import trust_lines
 from sion.client.sentences.phrases import counted, listed
 from sion.ledger.fields import readable
-from sion.memory import notes, proofs, record
+from sion.memory import notes, proofs
 from sion.memory.access import open_memory
 from sion.memory.atoms import CERTAIN, KINDS, Atom, Origin
 from sion.memory.contents import Contents
@@ -107,6 +108,7 @@ async def remember(
 @connected
 async def forget(on: Connected, wallet: str, log: str, atom: int, reason: str) -> None:
     """Put ATOM out of force. Recall still shows it."""
+    reason = (await asyncio.to_thread(Redactor.load))(reason)
     async with writing(on, on.wallets.load(wallet), log) as kept:
         number = await kept.change(lambda contents: notes.forget(contents, atom, reason, _now()))
     click.echo(f"atom {atom} forgotten, by atom {number}")
@@ -119,10 +121,19 @@ async def forget(on: Connected, wallet: str, log: str, atom: int, reason: str) -
 @click.argument("reason")
 @connected
 async def erase(on: Connected, wallet: str, log: str, atom: int, reason: str) -> None:
-    """Destroy ATOM's text for good, with every save of an entry. The log still verifies."""
+    """Destroy ATOM's text for good, with every save of an entry. The log still verifies.
+
+    A session's task and episodes go together.
+    """
+    from sion.memory import erasing
+
+    reason = (await asyncio.to_thread(Redactor.load))(reason)
     async with writing(on, on.wallets.load(wallet), log) as kept:
-        erased = await kept.change(lambda contents: record.erase(contents, atom, reason, _now()))
+        echoes = await kept.read(lambda contents: erasing.echoes(contents, atom))
+        erased = await kept.change(lambda contents: erasing.erase(contents, atom, reason, _now()))
     click.echo(f"erased {listed([f'atom {number}' for number in erased], ', ')}")
+    if echoes:
+        note(echoes)
 
 
 @memory.command()

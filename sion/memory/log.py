@@ -32,6 +32,10 @@ def use_lock(folder: Path) -> Path:
     return folder.parent / "locks" / folder.name
 
 
+def restore_scratch(folder: Path) -> Path:
+    return folder.parent / "restoring" / folder.name
+
+
 class MemoryLog:
     """Processes and threads may share a log, and a process opens it once. Everything blocks."""
 
@@ -100,8 +104,10 @@ class MemoryLog:
         if places := self._records.read(due):
             self._texts.destroy(places.values())
             with self.holding_words():
-                if self.words_folder.exists():
-                    shutil.rmtree(self.words_folder)
+                # A restore that was killed leaves whole copies of the log.
+                for folder in (self.words_folder, restore_scratch(self.folder)):
+                    if folder.exists():
+                        shutil.rmtree(folder)
             self._records.write(done)
 
     @contextmanager

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from sion.ledger.fields import short
-from sion.memory.log import log_folder, memory_folder, use_lock
+from sion.memory.log import log_folder, restore_scratch, use_lock
 from sion.store.files import InUse, locked, make_private_folder, sync_folder
 
 
@@ -16,7 +16,7 @@ class Swap:
 
     def __init__(self, log: bytes) -> None:
         self.folder = log_folder(log)
-        self.scratch = memory_folder() / "restoring" / log.hex()
+        self.scratch = restore_scratch(self.folder)
         self.new = self.scratch / "new"
         self.set_aside: list[Path] = []
         """Old folders that were kept."""

@@ -67,7 +67,7 @@ async def test_correcting_the_record(sion, log):
         "text          zebra",
         "              okapi",
     ]
-    assert "with 2 saves" in (await sion("agent journal erase helper 2 private")).out
+    assert "in 2 atoms" in (await sion("agent journal erase helper 2 private")).out
     assert b"zebra" not in bytes_under(log.log.folder)
     assert "no journal 2" in (await sion("agent journal show helper 2", code=1)).err
     assert "no profile nobody" in (await sion("agent todo list nobody", code=1)).err

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ from sion.memory import notes, proofs, words
 from sion.memory.atoms import CORE, Origin
 from sion.memory.contents import FACTS, packed
 from sion.memory.damage import LogDamaged
-from sion.memory.log import MemoryLog, log_folder
+from sion.memory.log import MemoryLog, log_folder, restore_scratch
 from sion.memory.texts import Texts
 from sion.store.files import StoreError
 from sion.store.records import Records
@@ -40,9 +41,10 @@ def test_an_erasure_that_was_cut_short_is_finished_at_the_next_opening(monkeypat
         patch.setattr(Texts, "destroy", lambda *_: sys.exit())
         with pytest.raises(SystemExit):
             log.write(lambda contents: notes.erase(contents, [0], "asked to", ANN))
-    assert b"zebra" in bytes_under(log_folder(LOG))
+    assert b"zebra" in bytes_under(log.folder)
+    shutil.copytree(log.folder, restore_scratch(log.folder) / "copy")
     MemoryLog(LOG).close()
-    assert b"zebra" not in bytes_under(log_folder(LOG))
+    assert b"zebra" not in bytes_under(log.folder.parent)
 
 
 def test_a_failed_write_keeps_nothing():
