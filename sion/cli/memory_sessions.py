@@ -1,13 +1,11 @@
-"""`sion memory sessions`."""
+"""`sion memory sessions`. What it alone needs loads when it runs."""
 
 from collections.abc import Sequence
 
 import click
 
-from sion.agent.sessions import SessionStore
 from sion.cli.common import Connected, connected, json_option, print_ascii_json
 from sion.errors import SionError
-from sion.memory import transcripts
 from sion.memory.access import open_memory
 from sion.text import printable
 
@@ -19,6 +17,9 @@ from sion.text import printable
 @connected
 async def sessions(on: Connected, log: str, words: Sequence[str], as_json: bool) -> None:
     """Search the sessions of LOG's agent, and check each hit against its episode."""
+    from sion.agent.sessions import SessionStore
+    from sion.memory import transcripts
+
     async with open_memory(on.client, log) as memory, SessionStore.open() as store:
         head = await memory.head()
         if (agent := head.agent or (await on.client.account(head.writer)).agent) is None:

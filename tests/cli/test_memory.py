@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 from tests.actors import ALICE
 
@@ -85,3 +87,8 @@ async def test_recalling_searching_forgetting_and_erasing(sion):
     recalled = json.loads((await sion(f"memory recall {log} bob --json")).out)
     assert [each["atom"]["value"] for each in recalled["uncommitted"]] == ["Tromsø"]
     assert "2 (erased)" in (await sion(f"memory show {log}")).lines
+
+
+def test_the_commands_do_not_load_the_agent_runtime():
+    program = "import sys, sion.cli.memory; sys.exit('sion.agent.sessions' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
