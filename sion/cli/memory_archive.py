@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -131,6 +132,8 @@ async def restore(
     done = await restoring.restore(on.client, writer, found.id, obtain, by, send=on.send, **choices)
     _report(done, found.id)
     if agent := found.value.agent:
+        own = await asyncio.to_thread(own_log, agent.hex())
+        instead = instead or own is None or own == found.id or await _is_unused(on, own)
         await asyncio.to_thread(_hand_over, agent.hex(), found.id, done.log, instead)
     if done.log != found.id:
         await _begin_anew(on, writer, found.id, done)
@@ -163,10 +166,18 @@ def _report(done: "Restored", old: bytes) -> None:
         note(f"the old folder is {folder}; no erasure reaches it, so delete it when you can")
 
 
+async def _is_unused(on: Connected, log: bytes) -> bool:
+    """As is the one that `sion setup` opens in a wiped home."""
+    with suppress(SionError):
+        async with open_memory(on.client, log) as kept:
+            return not await kept.read(lambda contents: contents.size)
+    return False
+
+
 def _hand_over(agent: str, old: bytes, log: bytes, instead: bool) -> None:
-    if (own := adopt(agent, log, instead=instead or own_log(agent) == old)) != log:
+    if (own := adopt(agent, log, instead=instead)) != log:
         note(
-            f"agent {agent[:8]} goes on with memory log {short(own)}, which it has opened since; "
+            f"agent {agent[:8]} goes on with memory log {short(own)}, which it has used since; "
             + (
                 "to change that, repeat this with --adopt"
                 if log == old

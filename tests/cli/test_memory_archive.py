@@ -260,9 +260,14 @@ async def test_an_offboarded_agents_new_log_is_sealed(log, sion, client):
     assert "cheese" in await log.values(new)
 
 
-async def test_a_log_that_the_agent_opened_since_gives_way_only_when_told(log, sion, sion_home):
+async def test_a_log_opened_since_gives_way_if_it_is_empty_or_when_told(log, sion, sion_home):
+    wipe(sion_home, "helper.seed")
+    await sion("memory open helper --agent")
+    await log.restore()
+    assert own_log(log.helper.agent.hex()) == log.id
     wipe(sion_home, "helper.seed")
     other = (await sion("memory open helper --agent")).id_of("log")
+    await sion(f"memory remember helper {other} shop sold figs")
     assert "--adopt" in (await log.restore()).err
     assert own_log(log.helper.agent.hex()).hex() == other
     await log.restore("--adopt")
