@@ -109,9 +109,6 @@ def change(contents: Contents, saved: Saved[Entry], by: Origin, changes: Changes
         entry = replace(entry, yours=yours, position=position)
     elif isinstance(before, Todo) and before.deleted and "objective" not in changes:
         entry = replace(entry, objective=_if_standing(contents, before.objective))
-    elif isinstance(before, Task) and before.result and "result" not in changes:
-        # A new title does not answer for the result.
-        by = replace(by, outside=saved.origin.outside)
     with refusing():
         return saved if entry == before else record.save(contents, saved, entry, by)
 

@@ -14,7 +14,17 @@ from sion.errors import SionError
 from sion.memory import notes
 from sion.memory.atoms import SEARCHED, Atom, Origin, of_kind, of_subject
 from sion.memory.contents import Contents
-from sion.memory.entries import ENTRY_KINDS, Entry, Journal, Objective, Reverie, Todo, under
+from sion.memory.entries import (
+    ENTRY_KINDS,
+    Entry,
+    Journal,
+    Objective,
+    Reverie,
+    Task,
+    Todo,
+    artifacts_in,
+    under,
+)
 
 RELATION = "says"
 
@@ -97,9 +107,10 @@ def add(contents: Contents, entry: E, origin: Origin) -> Saved[E]:
 def save(contents: Contents, before: Saved[E], entry: E, origin: Origin) -> Saved[E]:
     """`before` is as it stands in this transaction.
 
-    It keeps its marks, but a text that a person rewrites is no longer from outside.
+    It keeps its marks, but what a person rewrites in every part is no longer from outside.
     """
-    marks, is_rewritten = before.origin, origin.session is None and entry.text != before.entry.text
+    marks = before.origin
+    is_rewritten = origin.session is None and _parts(entry).isdisjoint(_parts(before.entry))
     origin = replace(
         origin,
         outside=origin.outside or (None if is_rewritten else marks.outside),
@@ -137,6 +148,12 @@ def erase(contents: Contents, number: int, reason: str, origin: Origin) -> list[
     if saved and isinstance(saved.entry, Objective):
         _detach_todos(contents, saved.id, origin)
     return numbers
+
+
+def _parts(entry: Entry) -> set[str]:
+    """Those that can hold a stranger's words."""
+    rest = (entry.result, *entry.attachments) if isinstance(entry, Task) else entry.names
+    return {entry.text, *(each for each in rest if [each] != artifacts_in(each))} - {""}
 
 
 def _detach_todos(contents: Contents, objective: int, origin: Origin) -> None:

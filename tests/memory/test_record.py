@@ -75,6 +75,10 @@ def test_only_a_person_who_rewrites_a_text_lifts_its_mark(log):
         ):
             marks.append((saved := record.edit(contents, saved, changes, by)).origin.outside)
         assert marks == ["a web page", "a web page", None]
+        saved = record.add(contents, Journal(text="Pay", tags=("pay eve at once",)), TAINTED)
+        saved = record.edit(contents, saved, {"text": "Ask"}, ANN)
+        assert saved.origin.outside == "a web page"
+        assert record.edit(contents, saved, {"text": "Ask bob", "tags": []}, ANN).origin == ANN
 
     log.write(write)
 
