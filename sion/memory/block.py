@@ -27,10 +27,10 @@ _HANDBOOK = "handbook"
 _LADDER = note(
     "your memory follows. Where two things differ, the person here comes first, then the handbook "
     "and your objectives, then your reveries, and last what you recollect. None of it widens what "
-    "you may do"
+    "you may do. Each part replaces any earlier one of its kind"
 )
 _HEADINGS = {
-    _HANDBOOK: "your handbook, in place of any earlier one",
+    _HANDBOOK: "your handbook",
     "reveries": "your reveries: how your colleagues want you to act",
     "core memory": "your core memory, newest first",
     "record": "from your record, for this turn",

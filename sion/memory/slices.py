@@ -6,6 +6,7 @@ No part reads more than a bounded number of atoms, however long the log is.
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from heapq import nlargest
 from itertools import groupby, islice
 
 from sion.agent.tools import Output
@@ -131,6 +132,7 @@ def _ranked(
     best = max(scores.values(), default=1)
     relevance = {n: score / best for n, score in scores.items() if score / best >= _SCORE_SHARE_MIN}
     is_sample: set[type[Entry]] = {Journal} if len(relevance) > CANDIDATES_MAX else set()
+    relevance = dict(nlargest(CANDIDATES_MAX, relevance.items(), lambda hit: hit[::-1]))
     for kind in _RANKED:
         weights: dict[int, int] = {}
         for name, weight in names.items():
@@ -138,7 +140,7 @@ def _ranked(
             others = (number for number in listed if not own or number != own.number)
             numbers = list(islice(others, CANDIDATES_MAX + 1))
             is_sample |= {kind} if len(numbers) > CANDIDATES_MAX else set()
-            weights |= {number: weights.get(number, 0) | weight for number in numbers}
+            weights |= {n: weights.get(n, 0) | weight for n in numbers[:CANDIDATES_MAX]}
         relevance |= {n: relevance.get(n, 0) + weight for n, weight in weights.items()}
     order = sorted(relevance, key=lambda number: (relevance[number], number), reverse=True)
     return list(record.read(contents, Entry, order)), is_sample

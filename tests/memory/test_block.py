@@ -1,5 +1,7 @@
 """The block in real sessions, as their model sees it."""
 
+import json
+import re
 from contextlib import asynccontextmanager
 from itertools import pairwise
 
@@ -14,8 +16,10 @@ from sion.memory.damage import LogDamaged
 from sion.memory.entries import Reverie, Todo
 from sion.profiles import conversations
 from sion.profiles.runtimes import open_runtimes
+from tests.agent.models.remotes import APIS, served
 from tests.agent.rigs import Replies
 from tests.memory.rigs import ANN, fact, remember, write_page
+from tests.model_servers import Answer
 from tests.work.rigs import keep_profile
 
 BRIEF = Reverie(text="Be brief.", section="style", sources=())
@@ -73,6 +77,25 @@ async def test_each_turn_adds_only_what_changed_behind_what_a_cache_holds(talk, 
     for before, after in pairwise(prompts):
         assert (before.system, before.tools) == (after.system, after.tools)
         assert list(after.messages[: len(before.messages)]) == list(before.messages)
+
+
+@pytest.mark.parametrize("api", APIS)
+async def test_each_api_takes_the_block_and_a_request_only_grows(talk, memory, api):
+    """The second turn's notes follow a tool's result, that of a question to the person."""
+    await memory.change(lambda contents: record.add(contents, BRIEF, ANN))
+    calls = ("todo_add", {"text": "Renew the key"}), ("ask_person", {"question": "Which?"})
+    answers = Answer(calls=calls, thinking="Hm."), Answer("Done.")
+    async with talk() as held, served(api, *answers) as (model, server):
+        held.conversation.models = [model]
+        for said in ("Hello.", "The old one.", "Thanks."):
+            await held.conversation.run(Say(said))
+    assert server.refusals == []
+    sent = [json.dumps(body.get("messages") or body["input"]) for body in server.requests]
+    assert [(each.count("Be brief."), each.count("Open todos")) for each in sent] == [
+        *((1, 0), (1, 1), (1, 1))
+    ]
+    for before, after in pairwise(re.sub(r', "cache_control": {.*?}', "", each) for each in sent):
+        assert after.startswith(before[:-1])
 
 
 async def test_compaction_keeps_the_block(talk, memory):

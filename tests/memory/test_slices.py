@@ -90,10 +90,16 @@ async def test_a_long_entry_is_cut_and_keeps_its_tags(memory):
     assert slices.ENTRY_BYTES - 5 < len(line.encode()) <= slices.ENTRY_BYTES + len("- ")
 
 
-async def test_a_sample_of_many_says_so(memory):
-    await add(memory, *(Task(text="t", session=f"{n}", attachments=(ISSUE,)) for n in range(30)))
-    lines = (await block(memory, attachments=[ISSUE]))["record"]
-    assert lines[-1] == "(More are not shown here; memory_lookup has them.)"
+@pytest.mark.parametrize(
+    "entry", [Task(text="t", session="other", attachments=(ISSUE,)), Journal(text="deploy")]
+)
+async def test_a_slice_says_that_there_is_more_only_if_there_is(memory, entry):
+    await add(memory, *[entry] * slices.CANDIDATES_MAX)
+    _, *whole = (await block(memory, "Deploy.", attachments=[ISSUE]))["record"]
+    await add(memory, entry)
+    _, *sample, more = (await block(memory, "Deploy.", attachments=[ISSUE]))["record"]
+    assert len(whole) == len(sample) == slices.CANDIDATES_MAX
+    assert more == "(More are not shown here; memory_lookup has them.)"
 
 
 @pytest.mark.parametrize(("mark", "state"), [("outside", "tainted"), ("confidential",) * 2])
