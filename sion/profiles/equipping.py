@@ -34,10 +34,12 @@ async def equip(conversation: Conversation, equipment: Equipment, stack: AsyncEx
         from sion.teams.delegation import add_delegation
 
         await add_delegation(conversation, equipment)
+    # Memory's tools are in every profile, so they do not decide how a server's are reached.
+    room = TOOLS_LISTED_MAX - len(equipment.tools)
     if conversation.record.parent is None and (conversation.record.profile or settings.memory):
         await _add_memory(conversation, equipment, stack)
     if settings.mcp:
-        await _add_mcp(conversation, equipment, stack)
+        await _add_mcp(conversation, equipment, stack, room)
 
 
 async def _add_workspace(
@@ -88,7 +90,9 @@ async def _add_memory(
     await add_memory(conversation, equipment, stack, LiveGitHub(conversation, equipment).read)
 
 
-async def _add_mcp(conversation: Conversation, equipment: Equipment, stack: AsyncExitStack) -> None:
+async def _add_mcp(
+    conversation: Conversation, equipment: Equipment, stack: AsyncExitStack, room: int
+) -> None:
     from sion.agent.mcp import Host, check_known, mount
     from sion.agent.tools.search import searchable
 
@@ -97,6 +101,6 @@ async def _add_mcp(conversation: Conversation, equipment: Equipment, stack: Asyn
     host = Host(warn=conversation.notice, sample=conversation.ask, ask=conversation.audience.ask)
     taken = {tool.name for tool in equipment.tools}
     tools = await stack.enter_async_context(mount(names, host, taken))
-    if len(taken) + len(tools) > TOOLS_LISTED_MAX:
+    if len(tools) > room:
         tools = await asyncio.to_thread(searchable, tools)
     equipment.tools += tools

@@ -13,6 +13,9 @@ from sion.memory.damage import LogDamaged
 from sion.memory.entries import Task
 from sion.memory.log import log_folder
 from sion.memory.owners import open_log, own_log
+from sion.profiles.equipping import TOOLS_LISTED_MAX
+from tests.agent.mcp.rigs import add_pinned, serving
+from tests.agent.mcp.stage import Stage, tool
 from tests.agent.rigs import call
 from tests.memory.rigs import remember
 from tests.memory.sessions import entries
@@ -101,6 +104,17 @@ async def test_an_offboarded_agents_memory_still_reads(sessions, memory, helper)
     assert refused.startswith("✗ nothing is written")
     assert ["read-only" in each for each in (refused, *sessions.notices)] == [True, True]
     assert await memory.read(lambda contents: contents.size) == 1
+
+
+async def test_its_tools_push_no_servers_behind_a_search(sessions):
+    stage = Stage()
+    with serving(lambda _: stage.server.streamable_http_app()) as stage.url:
+        stage.offer(*(tool(f"t{number}") for number in range(TOOLS_LISTED_MAX - 10)))
+        add_pinned(stage)
+        async with sessions.begin(mcp=("s",)) as conversation:
+            listed = [each.name for each in conversation.toolset.listed]
+    assert len(listed) > TOOLS_LISTED_MAX
+    assert "s_t0" in listed
 
 
 async def test_the_memory_flag(sion, helper, scripted):
