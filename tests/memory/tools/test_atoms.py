@@ -51,6 +51,12 @@ async def test_marks_go_into_atoms_and_out_again(sessions, memory):
         assert (marks.outside, marks.confidential) == ("a memory of a page", "--confidential")
 
 
+async def test_a_tainted_session_that_names_no_atom_is_told_so(sessions, memory):
+    calls = [call("memory_forget", atom=each, reason="no") for each in (-1, 99, 1 << 70)]
+    answers = await sessions.answers(*calls, outside="a page")
+    assert ["no atom" in each for each in answers] == [True] * 3
+
+
 async def test_a_secret_is_not_stored(sessions, memory):
     Vault("secret").put("KEY", secret := "hunter2-0123456789")
     await sessions.run(keep(secret), call("journal_write", text="A key.", tags=[secret]))
