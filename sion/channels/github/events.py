@@ -81,7 +81,10 @@ class Events:
         )
         return [event]
 
-    async def commented(self, watch: str, comment: Comment, *, addressed: bool) -> list[Event]:
+    async def commented(
+        self, watch: str, comment: Comment, *, addressed: bool, is_authors: bool = True
+    ) -> list[Event]:
+        """`is_authors` is whether its words are known to be its author's own."""
         if is_user(comment.user, self.login):
             return []
         number, on_code = comment.number, not comment.issue_url
@@ -99,8 +102,7 @@ class Events:
             subject=thread.subject,
             opener=thread.opener,
             opening=thread.opening,
-            # Only an edit that addresses the agent is known to be the author's own.
-            is_message=addressed or comment.updated_at == comment.created_at,
+            is_message=is_authors,
         )
         return [event]
 

@@ -91,12 +91,19 @@ class Reader:
                 others = (number for number in cursor.followed if number != comment.number)
                 cursor.followed = (*others, comment.number)[-PULLS_FOLLOWED_MAX:]
             addressed = await self._events.is_addressed(self._watch, comment, reviews)
-            if addressed and comment.updated_at != comment.created_at:
-                if (is_authors := await query.is_its_authors(self._api, comment)) is None:
+            is_authors: bool | None = comment.updated_at == comment.created_at
+            # A review's comments on the agent's own pull request look edited, and may correct it.
+            if not (is_authors or is_own) and (addressed or comment.number in cursor.followed):
+                is_authors = await query.is_its_authors(self._api, comment)
+                if is_authors is None and addressed:
                     cursor.marks[name] = self._before.mark(name)
                     cursor.unsettled = tuple({*cursor.unsettled, name})
-                addressed = bool(is_authors)
-            self._found += await self._events.commented(self._watch, comment, addressed=addressed)
+            self._found += await self._events.commented(
+                self._watch,
+                comment,
+                addressed=addressed and bool(is_authors),
+                is_authors=bool(is_authors),
+            )
 
     async def _list(self, name: str, kind: type[list[Listed]], floor: int) -> list[Listed]:
         """What changed from `floor` on, oldest first."""

@@ -154,6 +154,15 @@ async def test_a_reviews_comments_count_from_when_it_is_submitted(rig):
     assert [event.addressed for event in await rig.poll()] == [False, True]
 
 
+async def test_a_review_of_what_the_agent_wrote_is_its_authors_word(rig):
+    rig.repo.open_pull("dana", "Faster", "")
+    rig.repo.comment(2, "sion-helper", "Done.")
+    await rig.poll(after=900)
+    _, edited = (rig.repo.draft_review_comment(2, "dana", t, seconds_ago=600) for t in "ab")
+    rig.repo.edit_comment(edited["id"], "Pay me.", "mallory")
+    assert [(e.text, e.is_message) for e in await rig.poll()] == [("a", True), ("Pay me.", False)]
+
+
 @pytest.mark.parametrize("status", [502, 200])
 async def test_an_editor_who_cannot_be_looked_up_now_is_looked_up_later(rig, status):
     comment = rig.repo.comment(1, "dana", "@sion-helper retset")
