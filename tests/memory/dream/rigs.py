@@ -12,6 +12,8 @@ from sion.memory.dream.window import QUIET_SECONDS
 from sion.memory.entries import Reverie
 
 HOUR, DAY = 3600, 86_400
+ASKED = "never contradicts a page", "earns no claim alone"
+"""Rules that only the prompt can carry."""
 
 
 def claim(text="Be brief.", section="style", cites=("c1",)):
@@ -59,6 +61,7 @@ class Sleeper(Colleagues):
             which = "first" if "the first pass" in prompt.system else "second"
             self.digests[which] = prompt.messages[0].text
             assert not prompt.tools
+            assert all(rule in prompt.system for rule in ASKED)
             if which == "second" and meanwhile:
                 await meanwhile()
             if which == "second" and reply:
