@@ -4,8 +4,8 @@ A message is queued in the write that takes its event, and leaves the queue once
 """
 
 import asyncio
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -80,7 +80,7 @@ class Hearing:
 
     async def pass_on(self) -> None:
         store = self.board.store
-        with self._reporting():
+        try:
             queued = await asyncio.to_thread(store.scan, HEARD, Heard)
             account = await asyncio.to_thread(load_account)
             redact = await asyncio.to_thread(Redactor.load)
@@ -92,18 +92,13 @@ class Hearing:
             for key in queued:
                 store.delete(HEARD, key)
             store.delete(TROUBLES, MEMORY)
-        await self.board.commit()
-
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
         except Exception as error:  # the work goes on without it
             self._retry_at = self.board.clock() + RETRY_SECONDS
             trouble = f"what members say is not being remembered: {cause_of(error)}"
             if trouble != self.board.store.get(TROUBLES, MEMORY, str):
                 self.board.store.put(TROUBLES, MEMORY, trouble)
                 self.board.tell(trouble)
+        await self.board.commit()
 
 
 def _keep(contents: Contents, account: Account, said: Iterable[Heard]) -> None:
