@@ -135,12 +135,13 @@ class Plan:
         self.held[shown.id], self._verbs[shown.id] = entry, verb
 
     def _reinforced(self, entry: Reverie, said: Sequence[Kept]) -> tuple[str, Reverie]:
-        if not (later := [each for each in said if each.number > max(entry.sources, default=-1)]):
-            raise _Refused("it cites no member's correction of a later window")
+        """`said` is of this window, and so later than all that it rests on."""
+        if not said:
+            raise _Refused("it cites no member's correction of this window")
         earlier = _corrections(list(self._contents.kept(entry.sources)))
-        sources = (*entry.sources, *(each.number for each in later))
+        sources = (*entry.sources, *(each.number for each in said))
         entry = replace(entry, sources=sources[-SOURCES_MAX:])
-        is_elsewhere = earlier and any(all(_are_apart(a, b) for a in earlier) for b in later)
+        is_elsewhere = earlier and any(all(_are_apart(a, b) for a in earlier) for b in said)
         if not (entry.durable or is_elsewhere):
             return "added a source to", entry
         now = self._origin.at_seconds
