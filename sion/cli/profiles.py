@@ -15,6 +15,7 @@ from sion.cli.common import Connected, connected, json_option, print_fields, pri
 from sion.cli.run_options import flag_of, keep_budgets, new_memory, run_options, settings_of
 from sion.profiles import conversations
 from sion.profiles.equipping import open_equipped_runtime
+from sion.profiles.memories import log_of
 from sion.profiles.store import Profile, Profiles, checked_name
 from sion.text import checked_text, printable
 
@@ -118,6 +119,8 @@ def show(name: str, as_json: bool) -> None:
         print_json(_json(shown, budgets))
         return
     fields = [(each, getattr(shown, each)) for each in ("name", "wallet", "agent", "chain", "node")]
+    if log := log_of(shown):
+        fields.append(("memory log", log.hex()))
     fields.append(("model budget", _budgets(shown, budgets)))
     defaults = asdict(Settings())
     for field, value in asdict(shown.settings).items():
@@ -150,4 +153,5 @@ def _budgets(shown: Profile, budgets: Budgets) -> str:
 
 
 def _json(shown: Profile, budgets: Budgets) -> dict[str, Any]:
-    return {**msgspec.to_builtins(shown), "model_budgets": budgets}
+    log = log_of(shown)
+    return {**msgspec.to_builtins(shown), "model_budgets": budgets, "log": log and log.hex()}

@@ -1,7 +1,6 @@
 """The HTTP server of `sion agent serve`: its routes put together, and errors as statuses."""
 
 import logging
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -12,6 +11,7 @@ from aiohttp.typedefs import Handler
 from sion.api.routing import json_response
 from sion.client import NodeError
 from sion.errors import SionError
+from sion.listening import served
 from sion.memory.access import ReadOnly
 from sion.memory.curation import Deleted, Invalid
 from sion.memory.handbook import NoPage
@@ -53,18 +53,8 @@ async def serving(agents: Agents, host: str, port: int) -> AsyncIterator[str]:
     MemoryRoutes(agents).mount(app)
     log.addFilter(_WITHOUT_REQUESTS)
     runner = web.AppRunner(app, access_log=None, logger=log, shutdown_timeout=SHUTDOWN_SECONDS)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, host, port).start()
-        except OSError as error:
-            cause = os.strerror(error.errno or 0) if (error.errno or 0) > 0 else error.strerror
-            raise SionError(
-                f"cannot listen on {host}:{port}: {cause}; choose another address with --listen"
-            ) from None
-        yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
-    finally:
-        await runner.cleanup()
+    async with served(runner, host, port) as url:
+        yield url
 
 
 @web.middleware

@@ -22,6 +22,7 @@ from sion.crypto.verifier import BatchVerifier
 from sion.errors import SionError
 from sion.ledger.deals import Deal
 from sion.ledger.fields import short
+from sion.listening import served
 from sion.storage import retrieval
 from sion.storage.content import PIECE_BYTES, TreeHasher
 from sion.storage.desk import Desk
@@ -174,18 +175,8 @@ async def serve_data(desk: Desk, host: str, port: int) -> AsyncIterator[str]:
         application.router.add_get(retrieval.NONCE_PATH, handlers.nonce)
         application.router.add_post(retrieval.DATA_PATH, handlers.data)
         runner = web.AppRunner(application, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
-        await runner.setup()
-        try:
-            try:
-                await web.TCPSite(runner, host, port).start()
-            except OSError as error:
-                cause = os.strerror(error.errno or 0) if (error.errno or 0) > 0 else error.strerror
-                raise SionError(
-                    f"cannot listen on {host}:{port}: {cause}; choose another address with --listen"
-                ) from None
-            yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
-        finally:
-            await runner.cleanup()
+        async with served(runner, host, port) as url:
+            yield url
 
 
 async def _signed_request(request: web.Request) -> retrieval.DataRequest:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 import lmdb
+import msgspec
 
 from sion.store.files import StoreError, check_version, make_private_folder, write_file
 
@@ -162,3 +163,11 @@ class Records:
             yield
         except lmdb.Error as error:
             raise StoreError(f"cannot use the database in {self._folder}: {error}") from error
+
+
+def decoded(value: bytes, kind: type[T], folder: Path) -> T:
+    """A record that is kept as JSON in that folder."""
+    try:
+        return msgspec.json.decode(value, type=kind)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise StoreError(f"a record in {folder} is damaged ({error}); restore a backup") from None

@@ -15,7 +15,7 @@ from sion.agent.sessions import agents_folder
 from sion.errors import SionError
 from sion.profiles.store import checked_name
 from sion.store.files import StoreError
-from sion.store.records import Records, Tables
+from sion.store.records import Records, Tables, decoded
 from sion.work.items import Item
 from sion.work.rules import Rules
 
@@ -193,9 +193,4 @@ class WorkStore:
             self._committing = {}
 
     def _decoded(self, value: bytes, kind: type[T]) -> T:
-        try:
-            return msgspec.json.decode(value, type=kind)
-        except (msgspec.DecodeError, UnicodeError) as error:
-            raise StoreError(
-                f"a record in {self.folder} is damaged ({error}); restore a backup"
-            ) from None
+        return decoded(value, kind, self.folder)

@@ -9,6 +9,7 @@ from aiohttp import web
 from sion.agent.vault import credential
 from sion.channels import Reading
 from sion.errors import SionError
+from sion.listening import served
 from sion.work.runner import Runner
 
 ADDRESS_DEFAULT = "127.0.0.1:8794"
@@ -31,14 +32,5 @@ async def listening(runner: Runner, host: str, port: int) -> AsyncIterator[str]:
     channel = await runner.github()
     app = channel.webhook_app(secret, lambda: runner.board.rules.watches, take)
     server = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    await server.setup()
-    try:
-        try:
-            await web.TCPSite(server, host, port).start()
-        except OSError as error:
-            raise SionError(
-                f"cannot listen on {host}:{port}: {error.strerror}; give --listen another address"
-            ) from None
-        yield f"http://{host}:{server.addresses[0][1]}"
-    finally:
-        await server.cleanup()
+    async with served(server, host, port) as url:
+        yield url

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from sion.agent.vault import Vault
+from sion.memory.owners import own_log
 from sion.profiles import history
 from sion.profiles.history import History
 from sion.profiles.store import Profiles
@@ -27,6 +28,7 @@ async def test_adding_listing_showing_replacing_and_removing(sion, add, helper, 
     shown = [line.split() for line in (await sion("agent profile show clerk")).lines]
     assert ["--instructions", "Be", "brief."] in shown
     assert ["--no-ask"] in shown
+    assert ["memory", "log", own_log(helper.agent.hex()).hex()] in shown
     assert (await sion("agent sessions")).out == ""
 
     assert "--replace" in (await add("clerk helper helper --model-budget 9/day", code=1)).err

@@ -10,6 +10,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from sion.agent import Level
 from sion.agent.answers import NO_REASON
 from sion.channels.github.shapes import stamp
 from sion.cli.common import person
@@ -137,6 +138,17 @@ async def test_chats_orders_and_the_terminal_count_once_each(sion, desk, helper)
         ("ann", "An order."),
         ("ann", "Typed."),
     ]
+
+
+async def test_the_reason_for_declining_a_call_counts(sion, desk, helper):
+    await desk.hire(pay(), level=Level.L5)
+    await sion("account add ann --identity cli:ann")
+    desk.chat.says("dana", "Go.")
+    await desk.once()
+    await desk.order("decline", text="Ask first.", request=desk.items[0].approval.request)
+    await desk.once()
+    ((member, words),) = await corrections(helper)
+    assert (member, "Ask first." in words) == ("ann", True)
 
 
 async def test_a_correction_waits_while_the_log_cannot_take_it(sion, desk, helper):

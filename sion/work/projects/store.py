@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from sion.agent.sessions import agents_folder
 from sion.errors import SionError
-from sion.store.files import StoreError
-from sion.store.records import Records, Tables
+from sion.store.records import Records, Tables, decoded
 from sion.work.projects.project import Entry, Project, State
 
 STORE_VERSION = 1
@@ -153,9 +152,4 @@ def _save(tables: Tables, project: Project) -> None:
 
 
 def _decoded(value: bytes, kind: type[T]) -> T:
-    try:
-        return msgspec.json.decode(value, type=kind)
-    except msgspec.DecodeError as error:
-        raise StoreError(
-            f"a record in {projects_folder()} is damaged ({error}); restore a backup"
-        ) from None
+    return decoded(value, kind, projects_folder())

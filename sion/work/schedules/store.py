@@ -11,8 +11,7 @@ from msgspec import Struct
 from sion.agent.sessions import SESSION_ID_BYTES, agents_folder
 from sion.client.sentences.phrases import counted
 from sion.errors import SionError
-from sion.store.files import StoreError
-from sion.store.records import Records, Tables
+from sion.store.records import Records, Tables, decoded
 from sion.work.schedules.timing import Timing
 
 STORE_VERSION = 1
@@ -241,9 +240,4 @@ def _discard(tables: Tables, schedule: Schedule, end: int) -> None:
 
 
 def _decoded(saved: bytes, kind: type[T]) -> T:
-    try:
-        return msgspec.json.decode(saved, type=kind)
-    except msgspec.DecodeError as error:
-        raise StoreError(
-            f"a record in {schedules_folder()} is damaged ({error}); restore a backup"
-        ) from None
+    return decoded(saved, kind, schedules_folder())

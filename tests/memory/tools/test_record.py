@@ -50,6 +50,21 @@ async def test_entries_are_edited_closed_and_deleted(sessions, memory):
     assert task.entry.attachments == ("github:acme/app#2", "github:acme/app#3")
 
 
+async def test_the_agent_deletes_its_journal_entries_and_todos(sessions, memory):
+    await add(memory, Journal(text="Old."), Todo(text="Write."))
+    await sessions.answers(call("record_delete", id="journal-0"), call("record_delete", id=1))
+    kept = [*await entries(memory, Journal), *await entries(memory, Todo)]
+    assert [each.entry.deleted for each in kept] == [True, True]
+
+
+async def test_the_model_is_told_what_earns_a_journal_entry(sessions):
+    async with sessions.begin() as conversation:
+        told = conversation.toolset.tools["journal_write"].description
+    earns, _, never = told.partition("Never")
+    assert all(word in earns for word in ("correction", "failure", "worked with", "surprise"))
+    assert all(word in never for word in ("what you did", "steps", "todos"))
+
+
 async def test_what_the_agent_may_not_write_is_refused_and_leaves_nothing(sessions, memory):
     await add(memory, Reverie(text="Be brief.", section="talk", sources=()), Todo(text="Write."))
     said = {"origin": ANN, "message": "m", "place": "p"}
