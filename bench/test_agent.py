@@ -13,6 +13,7 @@ from sion.agent.asking import BYTES_PER_TOKEN, tools_size
 from sion.client import Client
 from sion.node import devnet
 from sion.profiles.equipping import open_equipped_runtime
+from sion.profiles.store import PROFILE_DEFAULT
 from tests.agent.rigs import call, register_helper
 from tests.model_servers import Answer, ModelServer, model_server
 
@@ -45,7 +46,7 @@ async def sessions(folder):
 
             async def begin(given=(), **settings):
                 settings = Settings(workspace=str(work), web=True, **settings)
-                record = await runtime.new_record(wallet, agent, settings)
+                record = await runtime.new_record(wallet, agent, settings, PROFILE_DEFAULT)
                 return runtime.begin(record, Audience(), models=given)
 
             yield begin
