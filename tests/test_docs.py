@@ -82,6 +82,7 @@ def test_every_public_name_is_listed(package):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, heading in re.findall(r"\]\(([\w/.-]+\.md)(?:#([\w-]+))?\)", page.read_text()):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    for target, heading in re.findall(r"\]\(([\w/.-]+\.md)(?:#([\w-]+))?\)", prose):
         headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
         assert not heading or heading in [text.lower().replace(" ", "-") for text in headings]
