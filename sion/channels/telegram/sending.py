@@ -13,6 +13,7 @@ from sion.channels.telegram.shapes import Present
 
 TEXT_UNITS_MAX = 4096
 TRIES_MAX = 4
+BEGUN_KEPT_MAX = 256
 # A caller that waits here holds one of its few turns, so only a text that is begun waits long.
 WAIT_SECONDS_MAX = 3
 WAIT_BEGUN_SECONDS_MAX = 60
@@ -32,8 +33,8 @@ class Sender:
         self._chats: dict[int, _Chat] = {}
         self._window = Window(BOT_SECOND_MAX, 1, setting.clock)
         self._window_turn = asyncio.Lock()
-        self._begun: dict[str, tuple[str, int]] = {}
-        """By address: the text that broke off, and how many of its chunks had arrived."""
+        self._begun: dict[tuple[str, str], int] = {}
+        """By address and text that broke off: how many of its chunks had arrived."""
 
     async def send(self, address: str, text: str) -> None:
         """Given again after a failure, a text goes on from the chunk that failed."""
@@ -44,13 +45,14 @@ class Sender:
             self._chats[number] = _Chat(ChatPace(number, self._setting.clock))
         chat = self._chats[number]
         async with chat.turn:
-            begun, arrived = self._begun.pop(address, ("", 0))
-            for index in range(arrived if begun == text else 0, len(chunks)):
+            for index in range(self._begun.pop((address, text), 0), len(chunks)):
                 if index:
-                    self._begun[address] = (text, index)
+                    self._begun[address, text] = index
+                if len(self._begun) > BEGUN_KEPT_MAX:
+                    del self._begun[next(iter(self._begun))]
                 patience = WAIT_BEGUN_SECONDS_MAX if index else WAIT_SECONDS_MAX
                 await self._deliver(address, chunks[index], chat.pace, patience)
-            self._begun.pop(address, None)
+            self._begun.pop((address, text), None)
 
     async def _deliver(self, address: str, chunk: str, pace: ChatPace, patience: float) -> None:
         chat = chat_of(address)

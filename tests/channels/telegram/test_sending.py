@@ -56,9 +56,9 @@ async def test_a_text_goes_on_where_it_broke_off(rig, telegram, fault):
     with pytest.raises((Throttled, SendFailed)):
         await rig.channel.send("telegram:-100", "".join(CHUNKS))
     rig.now += 600
-    for _ in range(2):
-        await rig.channel.send("telegram:-100", "".join(CHUNKS))
-    assert telegram.texts == CHUNKS * 2
+    for text in ("Meanwhile", "".join(CHUNKS), "".join(CHUNKS)):
+        await rig.channel.send("telegram:-100", text)
+    assert telegram.texts == [CHUNKS[0], "Meanwhile", *CHUNKS[1:], *CHUNKS]
 
 
 async def test_the_three_rates_are_kept(rig, telegram):
