@@ -1,7 +1,10 @@
 """Commands that keep schedules, and the one that runs them."""
 
+import os
+import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -9,7 +12,7 @@ import click
 
 from sion.cli.base import node_options
 from sion.cli.common import json_option, note, print_ascii_json, run_stoppable
-from sion.cli.unattended import runtimes
+from sion.cli.unattended import PollSeconds, runtimes
 from sion.client.sentences.phrases import counted
 from sion.profiles.store import Profiles, checked_name
 from sion.text import checked_text, clipped, printable
@@ -39,7 +42,11 @@ def schedule() -> None:
 @click.option("--every", metavar="LENGTH", help="At an interval from now, such as 30m or 1d.")
 @click.option("--cron", metavar="LINE", help="By five cron fields, such as '15 7 * * 1-5'.")
 @click.option("--tz", default="UTC", show_default=True, metavar="ZONE", help="Its time zone.")
-@click.option("--deliver", metavar="TARGET", help="file:PATH, webhook:URL or MESSENGER:CHAT.")
+@click.option(
+    "--deliver",
+    metavar="TARGET",
+    help="file:PATH, webhook:URL, github:OWNER/REPO#NUMBER or MESSENGER:CHAT.",
+)
 def add(
     name: str,
     profile: str,
@@ -103,7 +110,7 @@ def remove(name: str) -> None:
 @click.option(
     "--poll",
     default=POLL_SECONDS_DEFAULT,
-    type=click.FloatRange(1, 86_400),
+    type=PollSeconds(),
     metavar="SECONDS",
     help="How often it looks for new schedules, check-ins, dreams and deliveries to try again.",
 )
@@ -121,17 +128,27 @@ def scheduler(once: bool, poll: float, dream_with: str | None) -> None:
             "check-in": CheckIns,
             "dream": partial(Dreams, model=dream_with),
         }
-        async with runtimes() as opened, open_scheduler(store, opened, others, _say) as running:
+        async with runtimes() as opened, open_scheduler(store, opened, others, _log) as running:
             await (running.run_once() if once else running.run(poll))
 
     with sole_store() as store:
         if not once:
-            _say(f"scheduler: {counted(len(store.all()), 'schedule')}, looking every {poll:g} s")
+            _log(f"scheduler: {counted(len(store.all()), 'schedule')}, looking every {poll:g} s")
         run_stoppable(serve(store))
 
 
 def _say(line: str) -> None:
     click.echo(printable(line))
+
+
+def _log(line: str) -> None:
+    """The jobs go on though the log's disk is full or its reader has gone."""
+    with suppress(OSError):
+        try:
+            _say(line)
+        except BrokenPipeError:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), sys.stdout.fileno())
 
 
 def _heading(each: Schedule) -> str:

@@ -1,5 +1,6 @@
 """What the commands share that run a profile with nobody at the keyboard."""
 
+import math
 from contextlib import AbstractAsyncContextManager
 
 import click
@@ -8,6 +9,18 @@ from sion.cli.common import note
 from sion.ops import personal_node
 from sion.profiles.runtimes import Runtimes, open_runtimes
 from sion.profiles.store import Profile
+
+
+class PollSeconds(click.FloatRange):
+    def __init__(self) -> None:
+        super().__init__(1, 86_400)
+
+    def convert(
+        self, value: float, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        if math.isnan(seconds := super().convert(value, param, ctx)):
+            self.fail("it is not a number.", param, ctx)  # and so lies outside no range
+        return seconds
 
 
 def runtimes() -> AbstractAsyncContextManager[Runtimes]:

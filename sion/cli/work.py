@@ -14,7 +14,7 @@ from sion.cli import work_rules, work_views
 from sion.cli.base import node_options
 from sion.cli.common import note, person, run_stoppable
 from sion.cli.devnet import parse_address
-from sion.cli.unattended import runtimes
+from sion.cli.unattended import PollSeconds, runtimes
 from sion.client.sentences.phrases import counted
 from sion.errors import SionError
 from sion.profiles import conversations
@@ -46,7 +46,7 @@ def work() -> None:
 @click.option(
     "--poll",
     default=POLL_SECONDS_DEFAULT,
-    type=click.FloatRange(1, 86_400),
+    type=PollSeconds(),
     metavar="SECONDS",
     help="How often the watches are read.",
 )

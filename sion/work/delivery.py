@@ -20,10 +20,15 @@ from sion.errors import SionError
 from sion.store.files import expanded, make_private_folder, sync_file, sync_folder
 
 WEBHOOK_SECONDS_MAX = 30
+PAUSE_SECONDS_MAX = 60
+PAUSES_MAX = 3
 
 
 class DeliveryFailed(SionError):
-    pass
+    def __init__(self, message: str, wait_seconds: float = 0) -> None:
+        super().__init__(message)
+        self.wait_seconds = wait_seconds
+        """The pause that the service asked for."""
 
 
 class Delivery(msgspec.Struct, frozen=True):
@@ -49,6 +54,8 @@ def parse_target(text: str) -> str:
         path = expanded(rest).absolute()
         if rest.endswith("/") or os.path.isdir(path):
             raise SionError(f"{path} is a folder; name a file in it")
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise SionError(f"{path} is not an ordinary file; name one that is")
         return f"file:{path}"
     if kind == "webhook":
         try:
@@ -108,10 +115,24 @@ class Courier:
                 await _post(rest, delivery.as_json())
             else:
                 since = delivery.at_seconds if again else None
-                await (await self._channel(kind)).send(target, delivery.said, unsure_since=since)
+                await self._send(await self._channel(kind), target, delivery.said, since)
         except (SionError, OSError) as error:
             why = getattr(error, "strerror", None) or error
-            raise DeliveryFailed(f"cannot deliver to {shown_target(target)}: {why}") from None
+            wait = error.wait_seconds if isinstance(error, channels.Throttled) else 0
+            raise DeliveryFailed(f"cannot deliver to {shown_target(target)}: {why}", wait) from None
+
+    async def _send(
+        self, channel: channels.Channel, target: str, text: str, since: float | None
+    ) -> None:
+        """A short pause is waited out, since a failure puts a report off to its next check-in."""
+        for _ in range(PAUSES_MAX):
+            try:
+                return await channel.send(target, text, unsure_since=since)
+            except channels.Throttled as pause:
+                if pause.wait_seconds > PAUSE_SECONDS_MAX:
+                    raise
+                await self._setting.sleep(pause.wait_seconds)
+        return await channel.send(target, text, unsure_since=since)
 
     async def _channel(self, name: str) -> channels.Channel:
         async with self._opening:
@@ -156,6 +177,8 @@ async def _post(url: str, body: bytes) -> None:
             status = response.status
     except TimeoutError:
         raise DeliveryFailed(f"it gave no answer in {WEBHOOK_SECONDS_MAX} seconds") from None
+    except aiohttp.ClientSSLError:
+        raise DeliveryFailed("TLS failed; check its certificate, and that it is https") from None
     except aiohttp.ClientConnectorError as error:
         raise DeliveryFailed(f"no connection was made ({error.strerror or 'refused'})") from None
     except (aiohttp.ClientError, ValueError) as error:

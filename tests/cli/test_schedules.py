@@ -1,8 +1,11 @@
 import asyncio
 import json
+import os
 import subprocess
 
 from sion.work.schedules import needs_person
+from sion.work.schedules.store import Schedule, ScheduleStore
+from sion.work.schedules.timing import Timing
 from tests.commands import SION
 from tests.work.rigs import keep_profile
 
@@ -25,6 +28,9 @@ async def test_adding_listing_and_removing(sion, helper, scripted, sion_home):
     assert "exists" in (await sion(f"{add} --every 1h", code=1)).err
     await sion(add, code=2)
     await sion(f"{add} --every 1h --at 2099-01-01", code=2)
+    assert "100 years" in (await sion(f"{add} --at '9999-12-31 23:59:59.9999999'", code=1)).err
+    assert "09:00:00 UTC" in (await sion(f"{add.replace('Daily', 'b')} --at '2099-01-01 9:00'")).out
+    await sion("agent scheduler --poll nan", code=2)
     unknown = await sion("agent schedule add x nobody --task T --every 1h", code=1)
     assert "no profile nobody" in unknown.err
     await sion("agent schedule remove daily")
@@ -53,3 +59,17 @@ async def test_one_scheduler_runs_what_is_added_meanwhile(sion, helper, scripted
     assert (process.returncode, errors) == (143, b"")
     assert json.loads((tmp_path / "out").read_text().splitlines()[0])["said"] == "Done."
     assert (await sion("agent scheduler --once")).out == ""
+
+
+def test_jobs_go_on_when_the_logs_reader_has_gone(sion_home, tmp_path):
+    timing, path = Timing("at", "", "UTC", 1), tmp_path / "out"
+    fields = {"name": "late", "profile": "gone", "task": "T", "target": f"file:{path}"}
+    with ScheduleStore() as store:
+        store.add(Schedule(**fields, timing=timing, next_seconds=1))
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer) as log:
+        command = [*SION, "agent", "scheduler", "--once"]
+        ended = subprocess.run(command, stdout=log, stderr=subprocess.PIPE, timeout=60, check=False)
+    assert (ended.returncode, ended.stderr) == (0, b"")
+    assert json.loads(path.read_text())["job"] == "late"

@@ -9,7 +9,7 @@ from aiohttp.test_utils import TestServer
 from sion.errors import SionError
 from sion.work.delivery import Courier, Delivery, parse_target
 from tests.github_server import github_server
-from tests.telegram_server import telegram_server
+from tests.telegram_server import Refusal, telegram_server
 
 RESULT = Delivery(1_800_000_000.5, "daily", "clerk", "Paid.\nÜber 2 USD.", "5e55")
 FIELDS = {
@@ -33,6 +33,7 @@ def test_targets_have_one_spelling_and_errors_repeat_no_secret(tmp_path, monkeyp
     assert parse_target("GitHub:acme/app#07") == "github:acme/app#7"
     for text, cause in {
         "file:.": "is a folder",
+        "file:/dev/null": "not an ordinary file",
         "file:": "no place",
         "file:a\0b": "cannot be printed",
         "http://127.0.0.1/hunter2": "webhook:URL",
@@ -84,6 +85,8 @@ async def test_a_webhook_gets_the_same_and_its_secret_reaches_no_error(courier):
         await courier.deliver(target, RESULT)
         for cause in ("redirects are not followed", "HTTP 500", "request failed"):
             await fails(cause)
+        with pytest.raises(SionError, match="TLS failed"):
+            await courier.deliver(target.replace("http:", "https:"), RESULT)
     await fails("no connection")
     assert got == [("/hunter2?key=hunter3", FIELDS)] * 4
 
@@ -115,3 +118,21 @@ async def test_a_chat_gets_the_text_and_a_repeat_when_an_answer_is_lost(monkeypa
         with pytest.raises(SionError, match="chat not found"):
             await courier.deliver("telegram:-5", RESULT)
     assert telegram.texts == [RESULT.said] * 2
+
+
+async def test_a_chats_short_pause_is_waited_out_and_a_long_one_is_passed_on(monkeypatch):
+    times = [RESULT.at_seconds]
+
+    async def sleep(seconds):
+        times.append(times[-1] + seconds)
+
+    async with (
+        telegram_server(lambda: times[-1], monkeypatch) as telegram,
+        Courier(clock=lambda: times[-1], sleep=sleep) as courier,
+    ):
+        telegram.faults = [Refusal(429, "Too Many Requests", retry_after=19)]
+        await asyncio.gather(*(courier.deliver("telegram:-100", RESULT) for _ in range(25)))
+        telegram.faults = [Refusal(429, "Too Many Requests", retry_after=900)]
+        with pytest.raises(SionError, match="900 s") as failed:
+            await courier.deliver("telegram:7", RESULT)
+    assert (len(telegram.sent), failed.value.wait_seconds) == (25, 900)

@@ -3,6 +3,7 @@ import itertools
 import json
 from collections import Counter
 from contextlib import suppress
+from unittest.mock import Mock
 
 import pytest
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from sion.errors import SionError
 from sion.profiles.runtimes import open_runtimes
 from sion.profiles.store import Profiles
 from sion.store.records import Records
+from sion.work.delivery import Courier, DeliveryFailed
 from sion.work.schedules import scheduler, store
 from sion.work.schedules.scheduler import Scheduler, open_scheduler
 from sion.work.schedules.store import Schedule, ScheduleStore, needs_person, stored_schedules
@@ -100,6 +102,25 @@ async def test_a_run_that_waits_or_fails_says_how_to_go_on_and_stops_no_other(of
     assert f"sion agent continue {waits['session']} --request" in waits["said"]
     assert "(out of turns)" in ended["said"]
     assert ended["said"].endswith(f"sion agent continue {ended['session']}")
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"), [(OSError("no room"), "no room"), (KeyError("hunter2"), "(KeyError)")]
+)
+async def test_a_run_that_meets_any_fault_ends_and_says_so(office, monkeypatch, error, cause):
+    office.add()
+    monkeypatch.setattr(Profiles, "load", Mock(side_effect=error))
+    await office.tick(3600)
+    (job,), (result,) = stored_schedules(), office.delivered
+    assert (job.current, job.last.ending) == (None, "failed")
+    assert cause in result["said"]
+
+
+async def test_a_result_waits_as_long_as_its_service_asks(office, monkeypatch):
+    office.add()
+    monkeypatch.setattr(Courier, "deliver", Mock(side_effect=DeliveryFailed("too many", 900)))
+    await office.tick(3600)
+    assert stored_schedules()[0].backlog.retry_seconds == office.now + 900
 
 
 async def test_a_scheduler_killed_at_any_stored_step_pays_and_delivers_once(office, monkeypatch):

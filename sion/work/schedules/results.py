@@ -1,11 +1,11 @@
 """Delivering each schedule's results in order, and again after a failure."""
 
 import asyncio
+import math
 from collections import defaultdict
 from collections.abc import Callable
 
-from sion.errors import SionError
-from sion.work.delivery import Courier, Delivery, shown_target
+from sion.work.delivery import Courier, Delivery, DeliveryFailed, shown_target
 from sion.work.schedules.store import ScheduleStore
 
 RETRY_SECONDS_FIRST = 60
@@ -46,8 +46,9 @@ class Results:
         earlier_tries = schedule.backlog.tries - 1
         try:
             await self._courier.deliver(schedule.target, delivery, again=earlier_tries > 0)
-        except SionError as error:
+        except DeliveryFailed as error:
             wait = min(RETRY_SECONDS_FIRST << earlier_tries, RETRY_SECONDS_MAX)
+            wait = max(wait, math.ceil(error.wait_seconds))
             await asyncio.to_thread(
                 self._store.postpone, schedule, str(error), self._clock() + wait
             )

@@ -61,8 +61,8 @@ class Runs:
                 self.say(f"{key}: held by the kill switch")
                 return
             ending, said = str(session.record.status), _said(key, session)
-        except SionError as error:
-            ending, said = FAILED, f"Schedule {key} failed: {str(error).rstrip('.')}."
+        except Exception as error:  # left under way, it would hold up every later run unseen
+            ending, said = FAILED, f"Schedule {key} failed: {cause_of(error).rstrip('.')}."
             if record := await self._stored(run.session):
                 said += f" Once that is mended: {way_on(record)}"
         stored = run.session if await self._stored(run.session) else None
@@ -96,6 +96,13 @@ class Runs:
             async with conversations.begin(runtime, profile, audience, session=session) as held:
                 await held.run(Say(schedule.task))
         return held.session
+
+
+def cause_of(error: Exception) -> str:
+    """Another error's text may hold anything, even a secret."""
+    if isinstance(error, SionError | OSError):
+        return str(error)
+    return f"a fault in sion ({type(error).__name__}); please report it"
 
 
 def _coming(schedule: Schedule, now_seconds: float) -> float:

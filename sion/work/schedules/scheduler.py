@@ -13,12 +13,11 @@ from contextlib import (
 from typing import Protocol
 
 from sion.agent.asking import KillSwitch
-from sion.errors import SionError
 from sion.profiles.runtimes import Runtimes
 from sion.store.files import InUse, locked
 from sion.work.delivery import Courier
 from sion.work.schedules.results import Results
-from sion.work.schedules.runs import Runs
+from sion.work.schedules.runs import Runs, cause_of
 from sion.work.schedules.store import ScheduleStore, schedules_folder
 
 POLL_SECONDS_DEFAULT = 60
@@ -95,10 +94,8 @@ class Scheduler:
     def _contained(self, subject: str) -> Iterator[None]:
         try:
             yield
-        except (SionError, OSError) as error:
-            self._say(f"{subject}: {error}")
         except Exception as error:  # a fault in one job must not end the others
-            self._say(f"{subject}: a fault in sion ({type(error).__name__}); please report it")
+            self._say(f"{subject}: {cause_of(error)}")
 
 
 @contextmanager

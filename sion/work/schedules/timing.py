@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Literal
@@ -14,6 +15,7 @@ from sion.client.units import parse_duration_ms
 from sion.errors import SionError
 
 INTERVAL_YEARS_MAX = 10
+AHEAD_YEARS_MAX = 100
 CRON_LENGTH_MAX = 500
 
 Kind = Literal["at", "every", "cron"]
@@ -22,9 +24,11 @@ _YEAR_SECONDS = 365 * 86_400
 _CRON_NAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
     "@weekly": "0 0 * * 0",
     "@monthly": "0 0 1 * *",
     "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
 }
 
 
@@ -79,7 +83,7 @@ def _zone(name: str) -> ZoneInfo:
 
 def _moment(text: str, zone: ZoneInfo, now_seconds: float) -> float:
     try:
-        written = datetime.fromisoformat(text.upper())
+        written = datetime.fromisoformat(re.sub(r"[ T](\d:)", r" 0\1", text.upper()))
         moment = written.replace(tzinfo=written.tzinfo or zone)
         local = moment.astimezone(UTC).astimezone(zone)
     except (ValueError, OverflowError):
@@ -94,6 +98,8 @@ def _moment(text: str, zone: ZoneInfo, now_seconds: float) -> float:
             f"{text} has passed: it is {now:%Y-%m-%d %H:%M:%S} in {zone.key}; "
             "give a later time, or another zone with --tz"
         )
+    if moment.timestamp() > now_seconds + AHEAD_YEARS_MAX * _YEAR_SECONDS:
+        raise SionError(f"{text[:60]} is over {AHEAD_YEARS_MAX} years away; give an earlier time")
     return moment.timestamp()
 
 

@@ -2,10 +2,14 @@ import asyncio
 import itertools
 from contextlib import suppress
 
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
 from sion.store.records import Records
 from sion.work.projects import needs_person
 from sion.work.projects.project import Milestone, State
 from tests.agent.rigs import call
+from tests.telegram_server import telegram_server
 from tests.work.projects.rigs import DAY
 
 
@@ -101,3 +105,26 @@ async def test_a_check_in_killed_at_any_stored_step_reports_once(venture, monkey
         if not ticking.cancelled():
             break
     assert step > 5
+
+
+async def test_reports_reach_a_chat_and_a_webhook_whose_secret_is_not_told(venture, monkeypatch):
+    statuses, bodies = [500, 204], []
+
+    async def hook(request):
+        bodies.append(await request.json())
+        return web.Response(status=statuses.pop(0))
+
+    app = web.Application()
+    app.router.add_post("/hunter2", hook)
+    async with telegram_server(lambda: venture.now, monkeypatch) as chat, TestServer(app) as server:
+        venture.start(target=f"webhook:{server.make_url('/hunter2')}")
+        venture.start(name="talk", goal="Tell @dana.", target="telegram:-100")
+        await venture.note("A domain.")
+        await venture.tick(DAY)
+        ((_, sentence),) = needs_person()
+        await venture.tick(DAY)
+    assert "HTTP 500" in sentence
+    assert "hunter2" not in sentence + str(venture.lines)
+    assert [(each["job"], "A domain." in each["said"]) for each in bodies] == [("launch", True)] * 2
+    assert ["Goal: Tell @dana." in text for text in chat.texts] == [True] * 2
+    assert needs_person() == []
