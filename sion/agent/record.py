@@ -77,6 +77,11 @@ class Marks(Struct, frozen=True, omit_defaults=True):
     quarantined: tuple[str, ...] = ()
     """The strings that came out of quarantine, case-folded."""
 
+    @property
+    def ever_outside(self) -> str | None:
+        """For what it writes down. A taint lapses, but what was read is still before its model."""
+        return self.outside or ("text out of quarantine" if self.quarantined else None)
+
     def taint(self, now_seconds: float) -> str | None:
         return self.outside if now_seconds - self.outside_at_seconds < TAINT_SECONDS else None
 

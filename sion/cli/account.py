@@ -7,8 +7,8 @@ import click
 from msgspec.structs import replace
 
 from sion.cli.base import node_options
-from sion.cli.common import json_option, print_ascii_json
-from sion.cli.members import paging_options, print_lines, print_listing, with_agents
+from sion.cli.common import json_option, print_ascii_json, print_lines
+from sion.cli.members import paging_options, print_listing, with_agents
 from sion.errors import SionError
 from sion.memory.account import (
     Account,

@@ -25,6 +25,7 @@ from sion.client.sentences import outcome_line, signing_line
 from sion.errors import SionError
 from sion.ledger.operations import Operation
 from sion.ledger.view import AgentInfo
+from sion.text import printable
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -119,7 +120,7 @@ def connected(
                     if not on.answered:
                         raise
                     # The exit code must tell the outcome, or a script would pay again.
-                    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                    discard_output()
                     exit_unless_ok(*on.answered)
 
         run_stoppable(with_connection())
@@ -183,6 +184,22 @@ def parse_id(text: str, what: str) -> bytes:
     if identifier is None:
         raise SionError(f"{text[:80]!r} is not {what}; give all its 64 hex digits")
     return identifier
+
+
+def print_line(line: str) -> None:
+    """For what a model or a stranger wrote, which must not steer the terminal."""
+    click.echo(printable(line))
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        print_line(line)
+
+
+def discard_output() -> None:
+    """Once its reader has gone, or every later line and the exit would fail too."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())
 
 
 def print_json(value: Any) -> None:

@@ -9,8 +9,13 @@ import click
 from sion.agent.redaction import Redactor
 from sion.cli import entry_lines
 from sion.cli.base import node_options
-from sion.cli.common import json_option, note, print_ascii_json
-from sion.cli.members import acting, paging_options, print_lines, print_listing, with_agents
+from sion.cli.common import (
+    json_option,
+    note,
+    print_ascii_json,
+    print_lines,
+)
+from sion.cli.members import acting, paging_options, print_listing, with_agents
 from sion.client.sentences.phrases import counted
 from sion.memory import curation, erasing, views
 from sion.memory.entries import Entry, Journal, Objective, Reverie, Task, Todo

@@ -7,24 +7,25 @@ from typing import Any, TypeVar
 import click
 
 from sion.cli.base import F
-from sion.cli.common import json_option, note, person, print_ascii_json, run_stoppable
+from sion.cli.common import (
+    json_option,
+    note,
+    person,
+    print_ascii_json,
+    print_lines,
+    run_stoppable,
+)
+from sion.cli.unattended import node_finder
 from sion.memory.account import load_account
 from sion.memory.atoms import Origin
 from sion.memory.views import CURSOR_MAX, ROWS_DEFAULT, ROWS_MAX, Listing, View
-from sion.ops import personal_node
-from sion.profiles.store import Profile
 from sion.server.agents import Agents, open_agents
-from sion.text import printable
 
 T = TypeVar("T")
 
 
 def with_agents(work: Callable[[Agents], Awaitable[T]]) -> T:
-    """On `--node` if it is given, and else on each profile's own."""
-    named: str | None = click.get_current_context().meta.get("sion.node")
-
-    async def find_node(profile: Profile) -> str:
-        return named or await personal_node.node_for(profile.chain, profile.node, note)
+    find_node = node_finder()
 
     async def run() -> T:
         async with open_agents(find_node, note) as agents:
@@ -55,8 +56,3 @@ def print_listing(
         print_lines([line for row in listing.rows for line in lines(row)] or [f"no {what}"])
     if listing.next_cursor is not None:
         note(f"there are more; go on with --cursor {listing.next_cursor}")
-
-
-def print_lines(lines: Iterable[str]) -> None:
-    for line in lines:
-        click.echo(printable(line))

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -18,6 +18,7 @@ from sion.cli.common import (
     person,
     print_ascii_json,
     print_fields,
+    print_lines,
     trust_json,
 )
 from sion.cli.memory_archive import archive, restore
@@ -35,7 +36,6 @@ from sion.memory.contents import Contents
 from sion.memory.log import log_folder
 from sion.memory.owners import adopt
 from sion.memory.wording import atom_line, recall_lines
-from sion.text import printable
 
 _ATOM = click.IntRange(0, 2**62)
 
@@ -166,7 +166,7 @@ async def recall(
     if as_json:
         print_ascii_json(found)
     else:
-        _print(recall_lines(found))
+        print_lines(recall_lines(found))
 
 
 @memory.command()
@@ -181,7 +181,7 @@ async def search(on: Connected, log: str, words: Sequence[str], as_json: bool) -
     if as_json:
         print_ascii_json([_atom_json(hit.number, hit.atom, score=hit.score) for hit in hits])
     else:
-        _print([atom_line(hit.number, hit.atom) for hit in hits] or ["nothing fits"])
+        print_lines([atom_line(hit.number, hit.atom) for hit in hits] or ["nothing fits"])
 
 
 @memory.command()
@@ -228,7 +228,9 @@ async def show(on: Connected, log: str, last: int, as_json: bool) -> None:
             ("kept here", "no atoms" if size is None else here),
         )
     )
-    _print(atom_line(n, atom, *["uncommitted"] * (n >= head.size)) for n, atom in atoms.items())
+    print_lines(
+        atom_line(n, atom, *["uncommitted"] * (n >= head.size)) for n, atom in atoms.items()
+    )
     if found.trust:
         click.echo("\n".join(trust_lines(found.trust)))
 
@@ -243,8 +245,3 @@ def _atom_json(number: int, atom: Atom | None, **more: object) -> dict[str, Any]
         **(msgspec.structs.asdict(atom) if atom else {"erased": True}),
         **more,
     }
-
-
-def _print(lines: Iterable[str]) -> None:
-    for line in lines:
-        click.echo(printable(line))

@@ -7,11 +7,16 @@ from functools import partial
 import click
 
 from sion.agent.redaction import Redactor
-from sion.cli.common import Connected, connected, exit_unless_ok, note
+from sion.cli.common import (
+    Connected,
+    connected,
+    exit_unless_ok,
+    note,
+    print_lines,
+)
 from sion.cli.memory_writer import writing
 from sion.client.sentences.phrases import counted
 from sion.memory.wording import atom_line
-from sion.text import printable
 
 
 @click.command()
@@ -53,8 +58,7 @@ async def consolidate(
         if not done.episodes:
             click.echo("no new episodes")
             return
-        for line in (*(atom_line(*each) for each in done.kept), *done.rejected):
-            click.echo(printable(line))
+        print_lines([*(atom_line(*each) for each in done.kept), *done.rejected])
         click.echo(
             f"consolidated {counted(done.episodes, 'episode')}: {counted(len(done.kept), 'note')} "
             f"kept, {len(done.rejected)} rejected"

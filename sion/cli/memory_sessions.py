@@ -4,10 +4,15 @@ from collections.abc import Sequence
 
 import click
 
-from sion.cli.common import Connected, connected, json_option, print_ascii_json
+from sion.cli.common import (
+    Connected,
+    connected,
+    json_option,
+    print_ascii_json,
+    print_lines,
+)
 from sion.errors import SionError
 from sion.memory.access import open_memory
-from sion.text import printable
 
 
 @click.command()
@@ -28,5 +33,4 @@ async def sessions(on: Connected, log: str, words: Sequence[str], as_json: bool)
     if as_json:
         print_ascii_json(hits)
         return
-    for line in [line for hit in hits for line in hit.lines()] or ["nothing fits"]:
-        click.echo(printable(line))
+    print_lines([line for hit in hits for line in hit.lines()] or ["nothing fits"])

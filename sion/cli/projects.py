@@ -11,7 +11,15 @@ import click
 from sion.agent.sessions import SessionStore
 from sion.cli.agent_run import run_once, terminal_audience
 from sion.cli.base import node_options
-from sion.cli.common import json_option, note, person, print_ascii_json, run_stoppable
+from sion.cli.common import (
+    json_option,
+    note,
+    person,
+    print_ascii_json,
+    print_line,
+    print_lines,
+    run_stoppable,
+)
 from sion.cli.unattended import runtimes
 from sion.client import parse_usd
 from sion.client.sentences.phrases import counted
@@ -19,7 +27,7 @@ from sion.client.units import parse_duration_ms
 from sion.errors import SionError
 from sion.ledger.money import format_usd
 from sion.profiles.store import Profiles, checked_name
-from sion.text import checked_text, printable, utc_time
+from sion.text import checked_text, utc_time
 from sion.work.delivery import Courier, parse_target, shown_target
 from sion.work.projects import sessions, wording
 from sion.work.projects.accounts import Account, open_store
@@ -124,7 +132,7 @@ def start(
     )
     with ProjectStore() as store:
         store.start(started)
-    _say(*_described(started, now))
+    print_lines(_described(started, now))
 
 
 @project.command()
@@ -155,9 +163,9 @@ async def show(account: Account, whole: bool, as_json: bool) -> None:
     if as_json:
         print_ascii_json(_as_json(found) | {"log": list(map(_entry_json, log))})
         return
-    _say(*_described(found, time.time()))
-    _say(f"Log: {counted(found.sessions, 'session')}; {len(log)} of {found.entries} entries.")
-    _say(*(f"  {wording.entry_line(entry)}" for entry in log))
+    print_lines(_described(found, time.time()))
+    print_line(f"Log: {counted(found.sessions, 'session')}; {len(log)} of {found.entries} entries.")
+    print_lines(f"  {wording.entry_line(entry)}" for entry in log)
 
 
 @project.command("list")
@@ -175,7 +183,7 @@ def list_(as_json: bool) -> None:
     if as_json:
         print_ascii_json(list(map(_as_json, found)))
     elif found:
-        _say(*(wording.heading(each, time.time()) for each in found))
+        print_lines(wording.heading(each, time.time()) for each in found)
     else:
         note("there are no projects; `sion agent project start` makes one")
 
@@ -197,7 +205,7 @@ async def report(account: Account, deliver: str | None, as_json: bool) -> None:
             await Reporter(account, courier, made.append).report()
     finally:
         if not as_json:
-            _say(*(line for each in made for line in each.delivery.said.split("\n")))
+            print_lines(line for each in made for line in each.delivery.said.split("\n"))
         elif made:
             print_ascii_json(made[-1].delivery)
 
@@ -224,7 +232,7 @@ async def note_(account: Account, what: str, spent: str) -> None:
 async def reached(account: Account, milestone: str) -> None:
     """Mark MILESTONE as reached."""
     entry = Entry(time.time(), "milestone", checked_line(milestone, "the milestone"), person())
-    _say(await account.change(lambda book: book.reach(entry)))
+    print_line(await account.change(lambda book: book.reach(entry)))
 
 
 @project.command()
@@ -232,7 +240,7 @@ async def reached(account: Account, milestone: str) -> None:
 async def trust(account: Account) -> None:
     """Vouch for the marked entries that `show` lists, so that they hold up no later session."""
     marked = await account.change(Book.trust)
-    _say(*(f"trusted: {wording.entry_line(entry)}" for entry in marked))
+    print_lines(f"trusted: {wording.entry_line(entry)}" for entry in marked)
     if not marked:
         note("nothing that a session would be shown is marked")
 
@@ -257,13 +265,8 @@ def _seconds(text: str, option: str) -> float:
     return seconds
 
 
-def _say(*lines: str) -> None:
-    for line in lines:
-        click.echo(printable(line))
-
-
 async def _say_heading(account: Account) -> None:
-    _say(f"project {wording.heading(await account.project(), time.time())}")
+    print_line(f"project {wording.heading(await account.project(), time.time())}")
 
 
 def _described(found: Project, now: float) -> Iterator[str]:

@@ -1,7 +1,5 @@
 """Commands that keep schedules, and the one that runs them."""
 
-import os
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,11 +9,18 @@ from typing import Any
 import click
 
 from sion.cli.base import node_options
-from sion.cli.common import json_option, note, print_ascii_json, run_stoppable
+from sion.cli.common import (
+    discard_output,
+    json_option,
+    note,
+    print_ascii_json,
+    print_line,
+    run_stoppable,
+)
 from sion.cli.unattended import PollSeconds, runtimes
 from sion.client.sentences.phrases import counted
 from sion.profiles.store import Profiles, checked_name
-from sion.text import checked_text, clipped, printable
+from sion.text import checked_text, clipped
 from sion.work.delivery import parse_target, shown_target
 from sion.work.schedules.scheduler import (
     POLL_SECONDS_DEFAULT,
@@ -73,7 +78,7 @@ def add(
     )
     with ScheduleStore() as store:
         store.add(added)
-    _say(f"schedule {_heading(added)}")
+    print_line(f"schedule {_heading(added)}")
 
 
 @schedule.command("list")
@@ -85,9 +90,9 @@ def list_(as_json: bool) -> None:
         print_ascii_json(list(map(_as_json, found)))
         return
     for each in found:
-        _say(_heading(each))
+        print_line(_heading(each))
         for line in _details(each):
-            _say(f"  {line}")
+            print_line(f"  {line}")
     if not found:
         note("there are no schedules; `sion agent schedule add` makes one")
 
@@ -98,7 +103,7 @@ def remove(name: str) -> None:
     """Remove a schedule and its undelivered results. Its sessions stay."""
     with ScheduleStore() as store:
         removed = store.remove(checked_name(name, "schedule"))
-    _say(f"removed the schedule {removed.name}")
+    print_line(f"removed the schedule {removed.name}")
     if count := removed.backlog.size:
         note(f"{counted(count, 'result')} will not be delivered; see `sion agent sessions`")
     if run := removed.current:
@@ -137,18 +142,13 @@ def scheduler(once: bool, poll: float, dream_with: str | None) -> None:
         run_stoppable(serve(store))
 
 
-def _say(line: str) -> None:
-    click.echo(printable(line))
-
-
 def _log(line: str) -> None:
     """The jobs go on though the log's disk is full or its reader has gone."""
     with suppress(OSError):
         try:
-            _say(line)
+            print_line(line)
         except BrokenPipeError:
-            with open(os.devnull, "wb") as nowhere:
-                os.dup2(nowhere.fileno(), sys.stdout.fileno())
+            discard_output()
 
 
 def _heading(each: Schedule) -> str:

@@ -12,7 +12,7 @@ import uvloop
 from sion.agent import Audience
 from sion.cli import work_rules, work_views
 from sion.cli.base import node_options
-from sion.cli.common import note, person, run_stoppable
+from sion.cli.common import note, person, print_line, run_stoppable
 from sion.cli.devnet import parse_address
 from sion.cli.unattended import PollSeconds, runtimes
 from sion.client.sentences.phrases import counted
@@ -20,7 +20,7 @@ from sion.errors import SionError
 from sion.profiles import conversations
 from sion.profiles.store import Profiles
 from sion.store.files import InUse, locked
-from sion.text import checked_text, printable
+from sion.text import checked_text
 from sion.work import orders
 from sion.work.board import Board
 from sion.work.orders import Order
@@ -87,7 +87,9 @@ def run(
         async with runtimes() as opened, AsyncExitStack() as stack:
             runtime = await opened.of(loaded)
             options = Options(slots, poll, assess_with)
-            runner = await stack.enter_async_context(open_runner(runtime, loaded, _say, options))
+            runner = await stack.enter_async_context(
+                open_runner(runtime, loaded, print_line, options)
+            )
             rules = runner.board.rules
             if not (rules.watches or runner.board.items):
                 raise SionError(
@@ -102,12 +104,12 @@ def run(
             url = await stack.enter_async_context(listening(runner, *address)) if address else None
             names, count = sorted(rules.watches), len(rules.watches)
             watched = ", ".join(names) if 0 < count <= WATCHES_NAMED_MAX else f"{count} watches"
-            _say(
+            print_line(
                 f"working for {loaded.name} on {watched} "
                 f"(mode {rules.mode}, {counted(slots, 'slot')} and one kept for people)"
             )
             if url:
-                _say(f"taking GitHub's webhooks at {url}")
+                print_line(f"taking GitHub's webhooks at {url}")
             if runtime.switch.is_on:
                 note("the kill switch is on, so nothing is weighed, run or sent until it is off")
             await (runner.once() if once else runner.serve())
@@ -166,15 +168,13 @@ def _order(
             store, Order(kind, found.id, person(), time.time(), text, request or waits_on)
         )
         with suppress(InUse), locked(store.folder / BOARD_LOCK, wait=False):
-            orders.apply_orders(board := await asyncio.to_thread(Board, store, time.time, _say))
+            orders.apply_orders(
+                board := await asyncio.to_thread(Board, store, time.time, print_line)
+            )
             await board.commit()
             note(f"no runner is at work; the rest waits for `sion agent work run {store.profile}`")
             return
-        _say(f"{found.id}: the runner has your {kind}")
+        print_line(f"{found.id}: the runner has your {kind}")
 
     with work_rules.work_store(profile) as store:
         uvloop.run(place())
-
-
-def _say(line: str) -> None:
-    click.echo(printable(line))

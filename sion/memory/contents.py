@@ -172,10 +172,13 @@ class Contents:
         self.tree.check(number, leaf_of(encoded := row[16:]))
         return Row(encoded, _stub_decoder.decode(encoded), (_number(row[:8]), _number(row[:16])))
 
+    def is_erased(self, number: int) -> bool:
+        return any(number in self.row(later).stub.erases for later in self.revisions(number))
+
     def text(self, number: int) -> bytes | None:
         """None only if a later atom says that it erased this one."""
         _, stub, (offset, length) = self.row(number)
-        if any(number in self.row(later).stub.erases for later in self.revisions(number)):
+        if self.is_erased(number):
             return None
         if number >= self._size_at_start:
             start = offset - self._texts_end

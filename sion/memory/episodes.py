@@ -45,10 +45,9 @@ def subject_of(session: str) -> str:
 
 
 def origin_of(record: SessionRecord, now_seconds: float) -> Origin:
-    """Of what a session writes. Its taint lapses, but what it read is still before its model."""
+    """Of what a session writes."""
     marks = record.marks
-    outside = marks.outside or ("text out of quarantine" if marks.quarantined else None)
-    return Origin("agent", now_seconds, record.id, outside, marks.confidential)
+    return Origin("agent", now_seconds, record.id, marks.ever_outside, marks.confidential)
 
 
 def result_of(session: Session) -> str:

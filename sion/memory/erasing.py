@@ -28,7 +28,7 @@ def erase(contents: Contents, number: int, reason: str, origin: Origin) -> list[
 def echoes(contents: Contents, number: int) -> str | None:
     """Names the atoms that `erase` would leave and that rest on it or quote it. It reads all."""
     task, told = _of_its_session(contents, number)
-    own = {*told, *_saves(contents, number if task is None else task)}
+    own = {*told, *record.saves_of(contents, number if task is None else task)}
     texts = {atom.value for _, atom in contents.kept(own) if len(atom.value) >= _QUOTE_LENGTH_MIN}
     found = [
         atom.subject if record.from_atom(other, atom) else f"atom {other}"
@@ -62,11 +62,6 @@ def _of_its_session(contents: Contents, number: int) -> tuple[int | None, list[i
         return None, []
     told = contents.kept(contents.about(episodes.subject_of(session), episodes.RELATION))
     return task, [each.number for each in told]
-
-
-def _saves(contents: Contents, number: int) -> list[int]:
-    saved = (atom := contents.get(number)) and record.from_atom(number, atom)
-    return [each.number for each in record.history(contents, saved)] if saved else [number]
 
 
 def _readable(contents: Contents) -> Iterator[tuple[int, Atom]]:

@@ -11,6 +11,7 @@ from sion.ledger.fields import short
 from sion.memory.contents import ERASING, TABLES, Contents
 from sion.memory.damage import Damage, LogDamaged
 from sion.memory.texts import Texts
+from sion.search import DamagedIndex
 from sion.store.files import StoreError, locked, sion_home
 from sion.store.records import Records, Tables
 
@@ -83,9 +84,19 @@ class MemoryLog:
         return result
 
     @contextmanager
-    def holding_words(self) -> Iterator[None]:
+    def _holding_words(self) -> Iterator[None]:
         with locked(self.folder / "words.lock"):
             yield
+
+    def with_index(self, name: str, use: Callable[[Path], T]) -> T:
+        """`use` gets a search index's folder, and if that proves damaged, an empty one."""
+        folder = self.words_folder / name
+        with self._holding_words():
+            try:
+                return use(folder)
+            except DamagedIndex:
+                shutil.rmtree(folder)
+                return use(folder)
 
     def _finish_erasing(self) -> None:
         """After the atom that says so is durable, and again if a crash came between."""
@@ -103,7 +114,7 @@ class MemoryLog:
 
         if places := self._records.read(due):
             self._texts.destroy(places.values())
-            with self.holding_words():
+            with self._holding_words():
                 # A restore that was killed leaves whole copies of the log.
                 for folder in (self.words_folder, restore_scratch(self.folder)):
                     if folder.exists():

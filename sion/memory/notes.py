@@ -29,6 +29,11 @@ def erase(contents: Contents, numbers: Sequence[int], reason: str, origin: Origi
     for number in numbers:
         if contents.get(number) is None:
             raise SionError(f"atom {number} is erased already")
+    return erase_unread(contents, numbers, reason, origin)
+
+
+def erase_unread(contents: Contents, numbers: Sequence[int], reason: str, origin: Origin) -> int:
+    """For texts that are damaged or missing, and so cannot be read first."""
     erasure = Atom(ERASURE, f"atom-{numbers[0]}", "was erased", reason, origin)
     return contents.append(erasure, erases=numbers)
 

@@ -63,9 +63,11 @@ def rebuild(
 
     def finish(contents: Contents) -> None:
         if unexplained := [n for n in sorted(saved.erased) if _is_unexplained(contents, n)]:
-            _erase(contents, unexplained, "the atom that erased it was lost", by)
+            notes.erase_unread(contents, unexplained, "the atom that erased it was lost", by)
         if rebuilt.textless:
-            _erase(contents, rebuilt.textless, "its text was damaged, and no archive had it", by)
+            notes.erase_unread(
+                contents, rebuilt.textless, "its text was damaged, and no archive had it", by
+            )
         rebuilt.has_head = contents.size >= head.size and contents.tree.root(head.size) == head.root
         try:
             proofs.audit(contents, _unborn(head) if rebuilt.lost and not rebuilt.has_head else head)
@@ -130,15 +132,7 @@ def _append(batch: list[Copied | None], erased: set[int], by: Origin, contents: 
 
 
 def _is_unexplained(contents: Contents, number: int) -> bool:
-    return number < contents.size and not any(
-        number in contents.row(later).stub.erases for later in contents.revisions(number)
-    )
-
-
-def _erase(contents: Contents, numbers: Sequence[int], reason: str, by: Origin) -> None:
-    """As `notes.erase`, which would read the texts first."""
-    erasure = Atom(notes.ERASURE, f"atom-{numbers[0]}", "was erased", reason, by)
-    contents.append(erasure, erases=numbers)
+    return number < contents.size and not contents.is_erased(number)
 
 
 def _unborn(head: LogHead) -> LogHead:

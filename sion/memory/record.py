@@ -80,9 +80,9 @@ def listing(contents: Contents, kind: type[E], label: str | None = None) -> Iter
     return read(contents, kind, contents.labelled(label or of_kind(kind.KIND)))
 
 
-def reveries(contents: Contents) -> list[Saved[Reverie]]:
-    """The current ones, in the order in which they are shown."""
-    found = listing(contents, Reverie, current(Reverie.KIND))
+def reveries(contents: Contents, label: str | None = None) -> list[Saved[Reverie]]:
+    """By default the current ones, in the order in which they are shown."""
+    found = listing(contents, Reverie, label or current(Reverie.KIND))
     return sorted(found, key=lambda each: (each.entry.section, each.entry.position, each.id))
 
 
@@ -96,6 +96,12 @@ def get(contents: Contents, kind: type[E], identifier: int) -> Saved[E]:
 def history(contents: Contents, saved: Saved[E]) -> list[Saved[E]]:
     """Every save that was not erased, oldest first."""
     return list(read(contents, type(saved.entry), contents.about(saved.name, RELATION)))
+
+
+def saves_of(contents: Contents, number: int) -> list[int]:
+    """The atoms of that one's entry, or itself if it is no entry's."""
+    saved = (atom := contents.get(number)) and from_atom(number, atom)
+    return [each.number for each in history(contents, saved)] if saved else [number]
 
 
 def add(contents: Contents, entry: E, origin: Origin) -> Saved[E]:
@@ -142,11 +148,10 @@ def supersede(contents: Contents, earlier: Sequence[int], by: Saved[Journal]) ->
 
 def erase(contents: Contents, number: int, reason: str, origin: Origin) -> list[int]:
     """Destroys an atom's text, or if it is an entry's, that of every save. Returns those atoms."""
-    saved = (atom := contents.get(number)) and from_atom(number, atom)
-    numbers = [each.number for each in history(contents, saved)] if saved else [number]
-    notes.erase(contents, numbers, reason, origin)
-    if saved and isinstance(saved.entry, Objective):
-        _detach_todos(contents, saved.id, origin)
+    objective = next(read(contents, Objective, [number]), None)
+    notes.erase(contents, numbers := saves_of(contents, number), reason, origin)
+    if objective:
+        _detach_todos(contents, objective.id, origin)
     return numbers
 
 

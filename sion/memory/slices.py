@@ -10,7 +10,7 @@ from heapq import nlargest
 from itertools import groupby, islice
 
 from sion.agent.tools import Output
-from sion.memory import record
+from sion.memory import record, tasks
 from sion.memory.atoms import CORE, Origin
 from sion.memory.contents import Contents
 from sion.memory.entries import (
@@ -21,7 +21,6 @@ from sion.memory.entries import (
     Todo,
     about,
     artifacts_in,
-    of_session,
     still_open,
 )
 from sion.memory.record import Saved
@@ -125,7 +124,7 @@ def _ranked(
     contents: Contents, turn: Turn, scores: Mapping[int, float]
 ) -> tuple[list[Saved[Entry]], set[type[Entry]]]:
     """The most relevant first and then the newest, and the kinds of which more matched."""
-    own = next(record.listing(contents, Task, of_session(turn.session)), None)
+    own = tasks.of(contents, turn.session)
     artifacts = [*turn.attachments, *(own.entry.attachments if own else ())]
     names = dict.fromkeys([*artifacts, *artifacts_in(turn.text)][:NAMES_MAX], _SAME_ARTIFACT)
     names |= dict.fromkeys(turn.people[:NAMES_MAX], _SAME_PERSON)

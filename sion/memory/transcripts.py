@@ -4,7 +4,6 @@ The index lies with the log's own, so an erasure deletes it too. It gives only s
 """
 
 import asyncio
-import shutil
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -30,7 +29,7 @@ from sion.memory.access import Memory
 from sion.memory.atoms import Origin
 from sion.memory.contents import Contents
 from sion.memory.log import MemoryLog
-from sion.search import DamagedIndex, Index
+from sion.search import Index
 from sion.search.index import DOCUMENT_CHARACTERS_MAX
 from sion.store.records import Tables
 from sion.text import clipped, utc_time
@@ -135,13 +134,7 @@ def _said(messages: Sequence[Message]) -> Iterator[tuple[int, str, str]]:
 
 
 def _ranked(tables: Tables, log: MemoryLog, agent: str, query: str) -> list[str]:
-    folder = log.words_folder / f"sessions-{agent}"
-    with log.holding_words():
-        try:
-            return _search(tables, folder, agent, query)
-        except DamagedIndex:
-            shutil.rmtree(folder)
-            return _search(tables, folder, agent, query)
+    return log.with_index(f"sessions-{agent}", lambda folder: _search(tables, folder, agent, query))
 
 
 def _search(tables: Tables, folder: Path, agent: str, query: str) -> list[str]:

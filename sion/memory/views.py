@@ -159,15 +159,11 @@ def _reveries(contents: Contents, label: str, section: str | None) -> Iterator[V
     with refusing():
         within = "" if section is None else f"{section_path(section)}/"
     place, last_section = 0, None
-    for saved in sorted(record.listing(contents, Reverie, label), key=_filing):
+    for saved in record.reveries(contents, label):
         place = place + 1 if saved.entry.section == last_section else 0
         last_section = saved.entry.section
         if f"{last_section}/".startswith(within):
             yield _row(contents, saved) | {"position": None if saved.entry.deleted else place}
-
-
-def _filing(saved: Saved[Reverie]) -> tuple[str, float, int]:
-    return saved.entry.section, saved.entry.position, saved.id
 
 
 def _row(contents: Contents, saved: Saved[Entry]) -> View:

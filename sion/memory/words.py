@@ -4,7 +4,6 @@ An index follows its log when it is asked, and is made again if it is lost or da
 only numbers, and each hit is then read from the log and checked.
 """
 
-import shutil
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -33,13 +32,7 @@ def search(log: MemoryLog, query: str, most: int = HITS_MAX, label: str = SEARCH
     if not log.read(lambda contents: contents.count(label, 1)):
         return []
     key = label_key(label)
-    folder = log.words_folder / key.hex()
-    with log.holding_words():
-        try:
-            scores = _scores(log, folder, key, query, most)
-        except DamagedIndex:
-            shutil.rmtree(folder)
-            scores = _scores(log, folder, key, query, most)
+    scores = log.with_index(key.hex(), lambda folder: _scores(log, folder, key, query, most))
 
     def read(contents: Contents) -> list[Hit]:
         numbers = (n for n in scores if n < contents.size and key in contents.row(n).stub.labels)

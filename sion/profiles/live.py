@@ -11,7 +11,6 @@ import msgspec
 from sion.agent import Conversation
 from sion.agent.equipment import Equipment
 from sion.agent.tools import Output
-from sion.agent.vault import credential
 from sion.channels import ChannelError, Setting
 from sion.channels.github import open_channel, parse_watch, repository_of
 from sion.channels.github.shapes import Issue
@@ -44,7 +43,9 @@ class LiveGitHub:
             try:
                 api = (await stack.enter_async_context(open_channel(Setting()))).api
             except ChannelError as error:
-                has_token = await asyncio.to_thread(_has_token)
+                from sion.channels.github.api import given_token
+
+                has_token = await asyncio.to_thread(given_token)
                 return Output(f"nothing is read live: {error}") if has_token else None
             lines = await asyncio.gather(*(self._line(api, each) for each in allowed[:most]))
         if more := allowed[most:]:
@@ -87,7 +88,3 @@ class LiveGitHub:
         )
         said = clipped(issue.title, TITLE_LENGTH_MAX), clipped(issue.body or "", BODY_LENGTH_MAX)
         return f"{artifact} ({'; '.join(facts)}): {' | '.join(filter(None, said))}"
-
-
-def _has_token() -> bool:
-    return bool(credential("GH_TOKEN") or credential("GITHUB_TOKEN"))

@@ -134,7 +134,7 @@ def _needs(contents: Contents) -> Iterator[str]:
     if noted_read_only(contents):
         return
     run = last_run(contents).run
-    said = list(corrections_since(contents, run.next_start, member_names()))
+    said = list(corrections_since(contents, run.next_start, members := member_names()))
     if run.failures > FAILURES_UNTOLD_MAX:
         then = "waits for a new correction" if run.has_given_up else "will try again"
         yield (
@@ -142,7 +142,7 @@ def _needs(contents: Contents) -> Iterator[str]:
             f"{run.failure}. No correction is lost. Another model is tried at once: "
             "sion agent scheduler --dream-with MODEL"
         )
-    elif said and is_due(contents, member_names(), run.model, time.time() - OVERDUE_SECONDS):
+    elif said and is_due(contents, members, run.model, time.time() - OVERDUE_SECONDS):
         yield (
             f"it has yet to learn from {counted(len(said), 'message')}, and dreams only while this "
             "runs: sion agent scheduler"

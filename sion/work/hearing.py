@@ -103,10 +103,11 @@ class Hearing:
 
 def _keep(contents: Contents, account: Account, said: Iterable[Heard]) -> None:
     for heard in said:
-        worked = next(record.listing(contents, Task, about(Task.KIND, heard.thread)), None)
+        on_thread = record.listing(contents, Task, about(Task.KIND, heard.thread))
+        worked = None if heard.is_to_agent else next(on_thread, None)
         if (member := account.resolve(heard.identities)) and (heard.is_to_agent or worked):
             # Words to the agent may begin a session that does not exist yet.
-            session = worked.entry.session if worked and not heard.is_to_agent else heard.session
+            session = worked.entry.session if worked else heard.session
             origin = Origin(member.title, heard.at_seconds, session)
             corrections.keep(
                 contents,

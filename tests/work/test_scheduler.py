@@ -2,7 +2,6 @@ import asyncio
 import itertools
 import json
 from collections import Counter
-from contextlib import suppress
 from unittest.mock import Mock
 
 import pytest
@@ -13,13 +12,13 @@ from sion.agent.asking import KillSwitch
 from sion.errors import SionError
 from sion.profiles.runtimes import open_runtimes
 from sion.profiles.store import Profiles
-from sion.store.records import Records
 from sion.work.delivery import Courier, DeliveryFailed
 from sion.work.schedules import scheduler, store
 from sion.work.schedules.scheduler import Scheduler, open_scheduler
 from sion.work.schedules.store import Schedule, ScheduleStore, needs_person, stored_schedules
 from sion.work.schedules.timing import parse_timing
 from tests.agent.rigs import call, pay
+from tests.work.cancelling import is_cut_short
 from tests.work.rigs import keep_profile
 from tests.work.test_schedule_timing import seconds
 
@@ -126,28 +125,16 @@ async def test_a_result_waits_as_long_as_its_service_asks(office, monkeypatch):
 async def test_a_scheduler_killed_at_any_stored_step_pays_and_delivers_once(office, monkeypatch):
     await office.hire(pay("0.1"), {"when": "paid:", "say": "Paid."}, {"say": "Not paid."})
     office.add()
-    write, loop = Records.write, asyncio.get_running_loop()
     bob, client = office.helper.wallets.load("bob").account, office.helper.client
     before = (await client.account(bob)).balance
 
     for step in itertools.count():
-        writes = itertools.count()
-
-        def dying(records, writer, step=step, writes=writes):
-            is_step = writer.__name__ != "<lambda>"  # opening a store is none
-            if is_step and next(writes) >= step:
-                loop.call_soon_threadsafe(ticking.cancel)
-                raise asyncio.CancelledError
-            return write(records, writer)
-
-        with monkeypatch.context() as patched, suppress(asyncio.CancelledError):
-            patched.setattr(Records, "write", dying)
-            await (ticking := asyncio.create_task(office.tick(3600)))
+        was_cut_short = await is_cut_short(office.tick(3600), step, monkeypatch)
         await office.tick()
         assert [each["said"] for each in office.delivered] == ["Paid."] * (step + 1)
         assert len(office.sessions) == step + 1
         assert (await client.account(bob)).balance - before == 100_000 * (step + 1)
-        if not ticking.cancelled():
+        if not was_cut_short:
             break
     assert step > 8
 

@@ -279,8 +279,13 @@ def _base_url() -> URL:
     )
 
 
+def given_token() -> str | None:
+    """From the environment or the stored credentials. It blocks."""
+    return credential("GH_TOKEN") or credential("GITHUB_TOKEN")
+
+
 async def _token(base: URL) -> str:
-    token = await asyncio.to_thread(lambda: credential("GH_TOKEN") or credential("GITHUB_TOKEN"))
+    token = await asyncio.to_thread(given_token)
     if not token and (program := shutil.which("gh")):
         # Naming the host keeps one server's token from going to another.
         host = base.raw_authority.removeprefix("api.")

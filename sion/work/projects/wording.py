@@ -19,8 +19,9 @@ def entry_by(
     """Words that a session's model chose, with the marks of all that it had read."""
     record, marks = conversation.record, conversation.record.marks
     line = clipped(conversation.redact(what.encode(errors="replace").decode()), LINE_LENGTH_MAX)
-    outside = marks.outside or ("text out of quarantine" if marks.quarantined else None)
-    return Entry(now, kind, line, f"session {record.id}", spent, outside, marks.confidential)
+    return Entry(
+        now, kind, line, f"session {record.id}", spent, marks.ever_outside, marks.confidential
+    )
 
 
 def entry_line(entry: Entry) -> str:

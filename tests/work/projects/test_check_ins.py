@@ -1,15 +1,13 @@
-import asyncio
 import itertools
-from contextlib import suppress
 
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from sion.store.records import Records
 from sion.work.projects import needs_person
 from sion.work.projects.project import Milestone, State
 from tests.agent.rigs import call
 from tests.telegram_server import telegram_server
+from tests.work.cancelling import is_cut_short
 from tests.work.projects.rigs import DAY
 
 
@@ -83,26 +81,14 @@ async def test_an_unsent_report_is_made_again_with_all_since_the_last_one_sent(v
 async def test_a_check_in_killed_at_any_stored_step_reports_once(venture, monkeypatch):
     venture.start(works_at_check_in=True)
     await venture.hire({"say": "Done."})
-    write, loop = Records.write, asyncio.get_running_loop()
 
     for step in itertools.count():
-        writes = itertools.count()
-
-        def dying(records, writer, step=step, writes=writes):
-            is_step = writer.__name__ != "<lambda>"  # opening a store is none
-            if is_step and next(writes) >= step:
-                loop.call_soon_threadsafe(ticking.cancel)
-                raise asyncio.CancelledError
-            return write(records, writer)
-
         await venture.note(f"<{step}>")
-        with monkeypatch.context() as patched, suppress(asyncio.CancelledError):
-            patched.setattr(Records, "write", dying)
-            await (ticking := asyncio.create_task(venture.tick(DAY)))
+        was_cut_short = await is_cut_short(venture.tick(DAY), step, monkeypatch)
         await venture.tick()
         assert [f"<{step}>" in each for each in venture.reports] == [False] * step + [True]
         assert venture.reports[-1].count("began") <= 1
-        if not ticking.cancelled():
+        if not was_cut_short:
             break
     assert step > 5
 
