@@ -50,8 +50,12 @@ def read_text(path: Path, what: str, bytes_max: int = TEXT_BYTES_MAX) -> str:
         raise SionError(f"cannot read {what} {path}: {error.strerror}; check the path") from None
     if len(content) > bytes_max:
         raise SionError(f"{what} {path} is too large; the most is {bytes_max} bytes")
+    return decoded_text(content, f"{what} {path}")
+
+
+def decoded_text(content: bytes, what: str) -> str:
     encoding = next((name for marks, name in _ENCODINGS if content.startswith(marks)), "utf-8-sig")
-    not_text = SionError(f"{what} {path} is not text in a known encoding; save it as UTF-8")
+    not_text = SionError(f"{what} is not text in a known encoding; save it as UTF-8")
     try:
         text = content.decode(encoding)
     except UnicodeError:

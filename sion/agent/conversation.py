@@ -85,14 +85,14 @@ class Conversation:
         self,
         runtime: "Runtime",
         session: Session,
-        sender: Sender,
+        sender: Sender | None,
         lineage: Sequence[str],
         models: Sequence[Model],
         audience: Audience,
     ) -> None:
         self.runtime = runtime
         self.session = session
-        self.sender = sender
+        self._sender = sender
         self.models = models
         self.audience = audience
         self.current = self._new_run()
@@ -100,6 +100,11 @@ class Conversation:
         self._untold: list[str] = []
         self._must_recollect = False
         self._prices = Prices(self.settings.model_prices)
+
+    @property
+    def sender(self) -> Sender:
+        assert self._sender, "a session without a node has no tool that needs one"
+        return self._sender
 
     @property
     def record(self) -> SessionRecord:
@@ -139,7 +144,7 @@ class Conversation:
         settings, session = self.settings, self.session
         self.redact = await asyncio.to_thread(Redactor.load)
         await self.open_models(())
-        self._equipment = equipment = Equipment(ledger_tools(self.sender))
+        self._equipment = equipment = Equipment(ledger_tools(self._sender) if self._sender else [])
         self._quarantine: Quarantine | None = None
         if settings.may_ask:
             equipment.tools.append(ask_person_tool(self.record.id))

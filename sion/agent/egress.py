@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path
+from typing import Self
 
 import h11
 from aiohttp.abc import AbstractResolver
@@ -45,7 +46,7 @@ class LogEntry(Struct):
         return f"{where} {verdict}: {outcome}{times}"
 
 
-class _Pattern(Struct, frozen=True):
+class HostPattern(Struct, frozen=True):
     host: str
     """With a wildcard, what a host must end in."""
     wildcard: bool
@@ -55,19 +56,19 @@ class _Pattern(Struct, frozen=True):
         fits = host.endswith(self.host) if self.wildcard else host == self.host
         return fits and port in self.ports
 
-
-def _parse_pattern(text: str) -> _Pattern:
-    rest = text.strip()
-    # A bare `*.` is what an empty variable leaves, and must not come to mean every host.
-    wildcard = bool(re.match(r"\*($|:|\.[^:.])", rest))
-    # With a letter in the star's place, it must be a host.
-    if not (parts := split_authority(f"x{rest[1:]}" if wildcard else rest)):
-        raise SionError(
-            f"{text[:80]!a} is not a host to admit; write it as in api.example.com or "
-            "*.example.org:8443, or * for any public host"
-        )
-    host, port = parts
-    return _Pattern(host[1:] if wildcard else host, wildcard, (port,) if port else _DEFAULT_PORTS)
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        rest = text.strip()
+        # A bare `*.` is what an empty variable leaves, and must not come to mean every host.
+        wildcard = bool(re.match(r"\*($|:|\.[^:.])", rest))
+        # With a letter in the star's place, it must be a host.
+        if not (parts := split_authority(f"x{rest[1:]}" if wildcard else rest)):
+            raise SionError(
+                f"{text[:80]!a} is not a host to admit; write it as in api.example.com or "
+                "*.example.org:8443, or * for any public host"
+            )
+        host, port = parts
+        return cls(host[1:] if wildcard else host, wildcard, (port,) if port else _DEFAULT_PORTS)
 
 
 class EgressProxy:
@@ -81,7 +82,7 @@ class EgressProxy:
         *,
         idle_seconds: float = IDLE_SECONDS_MAX,
     ) -> None:
-        self._patterns = [_parse_pattern(host) for host in hosts]
+        self._patterns = [HostPattern.parse(host) for host in hosts]
         self.guard = Guard(private_hosts=allow_private, resolver=resolver)
         self.idle_seconds = idle_seconds
 

@@ -55,6 +55,13 @@ _AGENT_COMMANDS = {
     "model-budget": ("usage.model_budget", "Show or set the cap on an agent's model bill."),
 }
 
+_SKILL_COMMANDS: dict[str, tuple[str, str]] = {
+    # Using.
+    # Releases.
+    # Evolution.
+    # Bounties.
+}
+
 _COMMANDS = {
     "setup": ("setup.setup", "Make a chain, an agent and a profile of your own."),
     "demo": ("demo.demo", "See an agent held to its charter, on a node of its own."),
@@ -75,6 +82,7 @@ _COMMANDS = {
     "task": ("tasks.task", "Hire, and be paid for a result."),
     "storage": ("storage.storage", "Have data stored and proven, or provide that."),
     "memory": ("memory.memory", "Keep a log of atoms that can only grow."),
+    "skill": (".skill", "Pack, publish, install and improve skills."),
     "show": ("objects.show", "Any bond, claim, reservation, challenge, task, log or deal."),
     "status": ("chain_views.status", "The node's chain, height and Pulse."),
     "block": ("chain_views.block", "A block's header and transactions."),
@@ -91,6 +99,14 @@ def agent() -> None:
     """Register, oversee and run agents.
 
     An AGENT is an id, the start of one, or the name of the agent's wallet.
+    """
+
+
+@click.group(cls=LazyGroup, table=_SKILL_COMMANDS)
+def skill() -> None:
+    """Pack, publish, install and improve skills.
+
+    A RELEASE is a claim's id, the start of one, or PUBLISHER/NAME for the latest.
     """
 
 

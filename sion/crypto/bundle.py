@@ -50,7 +50,7 @@ def encode_bundle(files: Mapping[str, bytes]) -> bytes:
     return b"".join(parts)
 
 
-def decode_bundle(data: bytes) -> dict[str, bytes]:
+def decode_bundle(data: bytes, files_max: int | None = None) -> dict[str, bytes]:
     """Refuses all that `encode_bundle` would not have written, so every path is safe to unpack."""
     if not data.startswith(MAGIC):
         raise BundleError("these bytes are not a bundle")
@@ -59,6 +59,8 @@ def decode_bundle(data: bytes) -> dict[str, bytes]:
         version, count = _HEADER.unpack_from(data, len(MAGIC))
         if version != VERSION:
             raise BundleError(f"the bundle has version {version}, not {VERSION}; upgrade sion")
+        if files_max is not None and count > files_max:
+            raise BundleError(f"the bundle has {count} files; the most is {files_max}")
         end = len(MAGIC) + _HEADER.size
         for _ in range(count):
             path_bytes, content_bytes = _FILE_HEADER.unpack_from(data, end)
@@ -100,3 +102,10 @@ def _check_no_clash(paths: Iterable[str]) -> None:
             raise BundleError(f"the paths {first!r} and {second!r} differ only in case; rename one")
         if second_folded.startswith(first_folded):
             raise BundleError(f"{first!r} is both a file and a folder of {second!r}; rename one")
+        for one, other in zip(first.split("/"), second.split("/"), strict=False):
+            if one.lower() != other.lower():
+                break
+            if one != other:
+                raise BundleError(
+                    f"the folders {one!r} and {other!r} differ only in case; rename one"
+                )

@@ -113,7 +113,7 @@ def test_a_bundle_of_any_other_length_is_refused():
         (b"zz/y", b"/etc", "is absolute"),
         (b"zz/y", b"zz/\xff", "outside printable ASCII"),
         (b"zz/y", b"00/y", "one encoding"),
-        (b"a/c", b"A/B", "one encoding"),
+        (b"a/c", b"a/B", "one encoding"),
         (b"bundle\0\1", b"bundle\0\2", "has version 2"),
         (b"\1\3\0\0\0", b"\1\xff\xff\xff\xff", "cut short"),
         (b"\3" + bytes(7) + b"a/b", b"\xff" * 8 + b"a/b", "cut short"),

@@ -1,0 +1,1 @@
+"""Agent Skills: using them, getting them from others, and making them better."""
