@@ -95,7 +95,7 @@ class Release(Struct, frozen=True, array_like=True, kw_only=True):
     @classmethod
     def of(cls, info: ClaimInfo) -> Self:
         """Anyone can issue a claim of this schema, also one that no bond backs."""
-        release = _payload(info, RELEASE_SCHEMA, cls, "skill's release")
+        release = read_payload(info, RELEASE_SCHEMA, cls, "skill's release")
         _check_terms(info, release.formula(info.state.issuer_policy))
         return release
 
@@ -118,7 +118,7 @@ class Audit(Struct, frozen=True, array_like=True):
 
     @classmethod
     def of(cls, info: ClaimInfo) -> Self:
-        audit = _payload(info, AUDIT_SCHEMA, cls, "skill's audit")
+        audit = read_payload(info, AUDIT_SCHEMA, cls, "skill's audit")
         _check_terms(info, audit.formula(info.state.issuer_policy))
         return audit
 
@@ -136,7 +136,7 @@ def index_key(name: str) -> str:
     return key[: INDEX_KEY_BYTES_MAX - len(tail)] + tail
 
 
-def _payload(info: ClaimInfo, schema: str, kind: type[T], what: str) -> T:
+def read_payload(info: ClaimInfo, schema: str, kind: type[T], what: str) -> T:
     claim = info.claim
     if (claim.schema, claim.payload_kind) != (schema, PayloadKind.PUBLIC):
         raise BadRelease(f"claim {short(info.id)} is no {what}: its schema is {claim.schema!a}")
