@@ -1,8 +1,11 @@
 """What `sion --help` needs. It imports nothing but click, so the command starts quickly."""
 
+import gc
 import importlib
 import re
+import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, TypeVar
 
 import click
@@ -19,6 +22,18 @@ class _Negative(str):
         return self[1:]
 
 
+def _load(module: str) -> ModuleType:
+    """What imports make lasts, so the collector need not search it now, later or at the exit."""
+    if module not in sys.modules:
+        gc.disable()
+        try:
+            importlib.import_module(module)
+            gc.freeze()
+        finally:
+            gc.enable()
+    return importlib.import_module(module)
+
+
 class LazyGroup(click.Group):
     """`table` gives each command's place under sion.cli and its line in the help."""
 
@@ -33,9 +48,7 @@ class LazyGroup(click.Group):
         if cmd_name not in self._table:
             return None
         module, _, name = self._table[cmd_name][0].rpartition(".")
-        command: click.Command = getattr(
-            importlib.import_module(f"sion.cli.{module}".rstrip(".")), name
-        )
+        command: click.Command = getattr(_load(f"sion.cli.{module}".rstrip(".")), name)
         return command
 
     def resolve_command(
