@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import itertools
 import json
 import os
@@ -35,6 +36,22 @@ def sion_home(tmp_path, monkeypatch):
     monkeypatch.delenv("SION_NODE", raising=False)
     monkeypatch.delenv("SION_CHAIN", raising=False)
     return home
+
+
+@pytest.fixture(autouse=True)
+def no_certificate_bundle(monkeypatch):
+    """Importing aiohttp reads it twice, a quarter of a command's start. Tests stay on loopback."""
+    monkeypatch.setenv("SSL_CERT_FILE", "")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, or one worker might still be at it when the others are done."""
+    items.sort(key=lambda item: item.path.name != "test_packaging.py")
+
+
+def pytest_collection_finish():
+    """The modules and tests last to the end, so the garbage collector need not search them."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

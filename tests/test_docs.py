@@ -15,6 +15,7 @@ import sion.crypto
 from sion.ledger.refusals import Refusal
 from sion.node.routes import ROUTES
 from tests.commands import devnet_process
+from tests.warm import warm_sion
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -38,12 +39,18 @@ def routes_table():
     return "\n".join(["| Route | For |", "|---|---|", *rows])
 
 
+@pytest.fixture(scope="session")
+def warm_folder(tmp_path_factory):
+    with warm_sion(folder := tmp_path_factory.mktemp("warm")):
+        yield folder
+
+
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if blocks(page, "sh") or blocks(page, "python")],
     ids=lambda page: page.name,
 )
-def test_what_a_page_shows_runs(page, tmp_path):
+def test_what_a_page_shows_runs(page, tmp_path, warm_folder):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     script = []
     for line in "".join(blocks(page, "sh")).splitlines():
@@ -59,6 +66,8 @@ def test_what_a_page_shows_runs(page, tmp_path):
 
     with devnet_process(tmp_path / "shared", "--manual-clock") as node:
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        if page.name != "README.md":  # which runs the installed command itself
+            path = f"{warm_folder}{os.pathsep}{path}"
         environment = os.environ | {"SION_NODE": node.url, "PATH": path}
         programs = [[sys.executable, "-c", code] for code in blocks(page, "python")]
         for command in (["bash", "-eo", "pipefail", "-c", "\n".join(script)], *programs):
