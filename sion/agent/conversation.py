@@ -157,6 +157,7 @@ class Conversation:
         await self.runtime.equip(self, equipment, stack)
         if for_duty:
             await for_duty(self, equipment, stack)
+        session.further_allowances = equipment.allowances
         self._screening = Screening(self.redact, equipment.screens, self._is_confidential)
         tools = Toolset(map(self._screening.around, equipment.tools))
         self.toolset = guarded(tools, session, self.runtime.clock)
@@ -183,6 +184,8 @@ class Conversation:
         if isinstance(answer, Say | Decline):
             for heed in self._equipment.after_said:
                 await heed(answer)
+        for prepare in self._equipment.before_run:
+            await prepare()
         self._must_recollect = True
         turns = Turns(
             *(session, self._view, self._asker(), self.models, self.toolset.listed),
@@ -239,9 +242,12 @@ class Conversation:
         if said := self._equipment.news():
             message = PersonMessage(self._typed(said.text, "the message"))
             await self.session.save(message, **self._hearing(said))
-        if (said or self._must_recollect) and self._equipment.recollect:
+        if said or self._must_recollect:
             self._must_recollect = False
-            await self._recollect(await self._equipment.recollect())
+            topics: dict[str, Output] = {}
+            for recollect in self._equipment.recollect:
+                topics |= await recollect()
+            await self._recollect(topics)
 
     async def _recollect(self, topics: Mapping[str, Output]) -> None:
         held = {each.topic: each.text for each in lasting_notes(self.session.messages)}

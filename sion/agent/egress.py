@@ -91,6 +91,10 @@ class EgressProxy:
         private = host_port(host, port) in self.guard.private_hosts
         return private or any(pattern.matches(host, port) for pattern in self._patterns)
 
+    def shown(self, host: str) -> str:
+        """What the log and a refusal call it."""
+        return host
+
     @asynccontextmanager
     async def serve(self, socket_path: Path) -> AsyncIterator[list[LogEntry]]:
         """The log grows while it serves. Leaving ends every connection."""
@@ -225,6 +229,7 @@ class _Service:
         raise _unreached(host, port, "it takes no connection")
 
     def _record(self, new: LogEntry) -> LogEntry:
+        new.host = self._proxy.shown(new.host)
         key = (new.host, new.port, new.problem)
         entry = next((old for old in self.log if (old.host, old.port, old.problem) == key), new)
         if entry is new:
@@ -233,8 +238,8 @@ class _Service:
         return entry
 
     def _refusal(self, away: _TurnedAway) -> bytes:
-        body = f"sion's proxy: {away.entry}\n"
         self._record(away.entry)
+        body = f"sion's proxy: {away.entry}\n"
         return (
             f"HTTP/1.1 {away.status.value} {away.status.phrase}\r\nContent-Type: text/plain\r\n"
             f"Content-Length: {len(body)}\r\nConnection: close\r\n\r\n{body}"

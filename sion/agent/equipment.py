@@ -1,6 +1,6 @@
 """What a session is given to work with. Packages above this one supply most of it."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from sion.agent.answers import Decline, Say
@@ -25,13 +25,17 @@ class Equipment:
     """The issues and pull requests that its work is about."""
     outcome: Callable[[], tuple[str, str] | None] = lambda: None
     """Its work's state and result, where the run's ending and last words do not tell them."""
+    allowances: Callable[[], Iterable[str]] = tuple
+    """Rules that hold now, beside the operator's."""
+    before_run: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
+    """Before its first step, which may be a call that was just approved."""
     before_step: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
     """Before each model call and each tool call, also a subagent's. It may stop the run."""
     news: Callable[[], Say | None] = lambda: None
     """What was said while the run went on, for the model's next turn."""
-    recollect: Callable[[], Awaitable[Mapping[str, Output]]] | None = None
-    """What the model should have in mind, by topic. It is asked when a run starts and when someone
-    writes. What has changed is added after the messages, so a provider's cache holds."""
+    recollect: list[Callable[[], Awaitable[Mapping[str, Output]]]] = field(default_factory=list)
+    """What the model should have in mind, by topic. Each is asked when a run starts and when
+    someone writes. What has changed is added after the messages, so a provider's cache holds."""
     after_said: list[Callable[[Say | Decline], Awaitable[None]]] = field(default_factory=list)
     """Once the words that begin a run are stored."""
     after_run: list[Callable[[SessionRecord], Awaitable[None]]] = field(default_factory=list)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sion.agent.messages import Call
 from sion.agent.settings import Settings
-from sion.agent.tools import Output
+from sion.agent.tools import Output, SkillUse
 
 TAINT_SECONDS = 24 * 3600
 REQUEST_DIGITS = 8
@@ -76,6 +76,7 @@ class Marks(Struct, frozen=True, omit_defaults=True):
     confidential: str | None = None
     quarantined: tuple[str, ...] = ()
     """The strings that came out of quarantine, case-folded."""
+    skills: tuple[SkillUse, ...] = ()
 
     @property
     def ever_outside(self) -> str | None:
@@ -98,6 +99,8 @@ class Marks(Struct, frozen=True, omit_defaults=True):
             marks = replace(
                 marks, quarantined=tuple(sorted({*marks.quarantined, *output.quarantined}))
             )
+        if output.skill and output.skill not in marks.skills:
+            marks = replace(marks, skills=(*marks.skills, output.skill))
         return marks
 
 

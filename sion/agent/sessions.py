@@ -4,7 +4,7 @@ import asyncio
 import re
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -183,6 +183,7 @@ class Session:
         """The calls of the latest reply that have no result yet."""
         self.failures: Counter[str] = Counter()
         """By a call's text, since a person last wrote."""
+        self.further_allowances: Callable[[], Iterable[str]] = tuple
         self._stored_record = record if stored else None
         self._calls: dict[str, Call] = {}
         self._results_start = 0
@@ -194,6 +195,7 @@ class Session:
     def allowances(self) -> Iterator[str]:
         yield from self.record.settings.allowances
         yield from (each.always for each in self.record.decisions if each.always)
+        yield from self.further_allowances()
 
     @property
     def last_said(self) -> str:

@@ -90,7 +90,7 @@ async def add_block(conversation: Conversation, equipment: Equipment, memory: Me
         equipment.tools.append(
             Tool("handbook_read", "A page of your handbook, whole.", schema, Effect.READ, read_page)
         )
-    equipment.recollect = recollect
+    equipment.recollect.append(recollect)
 
 
 async def _turn_of(conversation: Conversation, equipment: Equipment) -> Turn:

@@ -20,6 +20,10 @@ HISTORY, SOURCE = ".history", ".source"
 _LEFT_OUT = (HISTORY, SOURCE, ".git", "__pycache__", ".ds_store")
 
 
+def is_left_out(name: str) -> bool:
+    return name.lower() in _LEFT_OUT
+
+
 def skills_home() -> Path:
     return sion_home() / "skills"
 
@@ -40,7 +44,7 @@ class Bundle:
         _check_size(0, len(data))
         for path in files:
             for name in path.split("/"):
-                if name.lower() in _LEFT_OUT:
+                if is_left_out(name):
                     raise BundleError(f"a bundle may hold no {name}, and this one has {path!r}")
                 if len(name) > NAME_BYTES_MAX:
                     raise BundleError(f"{name[:40]!r}… is over {NAME_BYTES_MAX} letters; rename it")
@@ -103,7 +107,7 @@ def _entries(top: Path) -> Iterator[os.DirEntry[str]]:
     while pending:
         with os.scandir(pending.pop()) as entries:
             for entry in entries:
-                if entry.name.lower() in _LEFT_OUT:
+                if is_left_out(entry.name):
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     pending.append(entry.path)

@@ -99,7 +99,7 @@ class Bubblewrap(Sandbox):
             )
             pid = first_process = json.loads(os.pread(report.fileno(), 4096, 0))["child-pid"]
             environment: dict[str, str] = {}
-            if job.network == "declared":
+            if job.network == "declared" or job.proxy:
                 proxy = proxy_inside(pid, job, scratch / "proxy")
                 environment, requests = await stack.enter_async_context(proxy)
             stack.callback(asyncio.create_task(watch(shell.process, pid)).cancel)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from sion.agent.egress import EgressProxy
 from sion.agent.settings import SANDBOX_SECONDS_DEFAULT, Network
 from sion.agent.vault import VARIABLE_NAME
 from sion.errors import SionError
@@ -39,6 +40,8 @@ class Job:
     hosts: Sequence[str] = ()
     """With `allow_private`, what the proxy of a `declared` network admits."""
     allow_private: Sequence[str] = ()
+    proxy: EgressProxy | None = None
+    """In place of the one that those two make. It is there even with no network, to log."""
     redact: Callable[[str], str] = str
     """Gets the output before it is cut, so that no cut leaves half of a secret."""
 

@@ -17,7 +17,7 @@ _LOOPBACK = ("localhost", "127.0.0.1")
 
 
 def proxy_for(job: Job) -> EgressProxy:
-    return EgressProxy(job.hosts, job.allow_private)
+    return job.proxy or EgressProxy(job.hosts, job.allow_private)
 
 
 @asynccontextmanager

@@ -13,6 +13,16 @@ from sion.agent.policy import Effect
 from sion.errors import SionError
 
 
+class SkillUse(Struct, frozen=True, omit_defaults=True):
+    name: str
+    release: str | None = None
+    """Its record, if it was installed, so that the ledger can be asked about it once it is gone."""
+    is_read: bool = False
+    """Whether the model was given its instructions."""
+    fallen: str | None = None
+    """The word with which it has since been set aside."""
+
+
 class Output(Struct, frozen=True, omit_defaults=True):
     """What a call gives the model. A bare string stands for one with no marks."""
 
@@ -23,6 +33,8 @@ class Output(Struct, frozen=True, omit_defaults=True):
     """Where it came from, if it must not leave without a person's word."""
     quarantined: tuple[str, ...] = ()
     """Strings of it that came out of quarantine, case-folded."""
+    skill: SkillUse | None = None
+    """The one that it came from."""
 
 
 def as_output(result: str | Output) -> Output:

@@ -1,0 +1,1 @@
+"""Giving a session its skills: the catalogue, the tools, and the checks before each run."""
