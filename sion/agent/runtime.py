@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import tempfile
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -26,7 +27,13 @@ from sion.agent.models import Model, open_model
 from sion.agent.models.fallback import Cooldowns, Fallback
 from sion.agent.models.scripted import is_script
 from sion.agent.record import Marks, SessionRecord
-from sion.agent.sessions import SESSION_ID_BYTES, Session, SessionError, SessionStore
+from sion.agent.sessions import (
+    SESSION_ID_BYTES,
+    Session,
+    SessionError,
+    SessionStore,
+    agents_folder,
+)
 from sion.agent.settings import Settings
 from sion.agent.transactions import Sender
 from sion.client import Client, NodeUnreachable, Wallet, Wallets
@@ -52,6 +59,8 @@ class Runtime:
     random_bytes: Callable[[int], bytes] = os.urandom
     sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
     cooldowns: Cooldowns = field(default_factory=Cooldowns)
+    switch_folder: Path | None = None
+    """Where the kill switch is, if not beside the sessions."""
     _models: dict[str, Model] = field(default_factory=dict)
 
     @cached_property
@@ -60,7 +69,7 @@ class Runtime:
 
     @property
     def switch(self) -> KillSwitch:
-        return KillSwitch(self.store.folder)
+        return KillSwitch(self.switch_folder or self.store.folder)
 
     async def start(
         self,
@@ -122,6 +131,16 @@ class Runtime:
             self.store.new(record) as session,
             self._holding(session, audience, wallet, models, equip) as conversation,
         ):
+            yield conversation
+
+    @asynccontextmanager
+    async def begin_without_node(
+        self, record: SessionRecord, audience: Audience, models: Sequence[Model], equip: Equip
+    ) -> AsyncIterator[Conversation]:
+        """A new session that has no wallet and no ledger. Its record's lineage pays its bill."""
+        async with self.store.new(record) as session, AsyncExitStack() as stack:
+            conversation = Conversation(self, session, None, record.lineage, models, audience)
+            await conversation.equip(stack, equip)
             yield conversation
 
     @asynccontextmanager
@@ -232,3 +251,19 @@ async def open_runtime(
             yield runtime
         finally:
             await runtime.close()
+
+
+@asynccontextmanager
+async def open_scratch_runtime() -> AsyncIterator[Runtime]:
+    """Its sessions have no node, and end with it. The bill and kill switch are the real ones."""
+    with tempfile.TemporaryDirectory(prefix="sion-sessions-") as folder:
+        async with (
+            Client() as unused,
+            SessionStore.open(Path(folder)) as store,
+            Bill.open() as bill,
+        ):
+            runtime = Runtime(unused, Wallets(), store, bill, switch_folder=agents_folder())
+            try:
+                yield runtime
+            finally:
+                await runtime.close()

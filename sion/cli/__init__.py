@@ -49,6 +49,7 @@ _AGENT_COMMANDS = {
     "task": ("entries.task", "Read and correct the record of an agent's work."),
     "todo": ("entries.todo", "Read and correct what an agent owes."),
     "objective": ("entries.objective", "Say what an agent is for."),
+    "evolve": ("skills.evolving.evolve_profile", "Improve a profile's instructions on cases."),
     "serve": ("serve.serve", "Serve the agents' memories to members over HTTP."),
     "kill-switch": ("sessions.kill_switch", "Stop every run on this machine."),
     "usage": ("usage.usage", "What model calls have cost."),
@@ -58,7 +59,8 @@ _AGENT_COMMANDS = {
 _SKILL_COMMANDS: dict[str, tuple[str, str]] = {
     # Using.
     # Releases.
-    # Evolution.
+    "eval": ("skills.evaluating.eval_", "Run a skill on a set of cases."),
+    "evolve": ("skills.evolving.evolve", "Look for a version that passes more cases."),
     # Bounties.
 }
 

@@ -1,0 +1,93 @@
+"""`sion skill eval`. It needs no node."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sion.agent.settings import Settings
+from sion.cli.base import node_options
+from sion.cli.common import json_option, note, print_ascii_json, print_lines, run_stoppable
+from sion.cli.run_options import Flags, keep_budgets, local_changes_of, model_options
+from sion.errors import SionError
+from sion.skills.bundles import Bundle
+from sion.skills.evaluation.evaluator import NO_AGENT, Evaluator, open_evaluator
+from sion.skills.evaluation.reports import CaseResult, Report
+from sion.skills.evaluation.sets import EvalSet
+from sion.text import printable
+
+evals_option = click.option(
+    "--evals", required=True, type=Path, metavar="FILE", help="The evaluation set."
+)
+
+
+def notice(line: str) -> None:
+    note(printable(line))
+
+
+@asynccontextmanager
+async def evaluator_of(flags: Flags) -> AsyncIterator[Evaluator]:
+    """`flags` are those of `model_options`."""
+    if not flags["models"]:
+        raise click.UsageError("Give --model, such as anthropic:MODEL or script:FILE.")
+    async with open_evaluator(Settings(**local_changes_of(flags)), notice) as evaluator:
+        account = bytes.fromhex(NO_AGENT.agents[0])
+        await keep_budgets(evaluator.runtime.bill, account, NO_AGENT.wallet, flags)
+        yield evaluator
+
+
+def read_for(folder: Path, *paths: Path) -> tuple[Bundle, list[EvalSet]]:
+    """A skill, and evaluation sets that are meant for it."""
+    bundle, sets = Bundle.read(folder), list(map(EvalSet.read, paths))
+    for each in sets:
+        each.check_is_for(bundle.skill.name)
+    for warning in bundle.skill.warnings:
+        notice(warning)
+    return bundle, sets
+
+
+@click.command("eval")
+@click.argument("folder", metavar="DIR", type=Path)
+@evals_option
+@click.option(
+    "--trajectories",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Write each case's session and result to it, as JSON Lines.",
+)
+@model_options
+@json_option
+@node_options
+def eval_(
+    folder: Path, evals: Path, trajectories: Path | None, as_json: bool, **flags: Any
+) -> None:
+    """Run a model with the skill in DIR on each case of a set. Exits 1 if a case fails."""
+    bundle, (cases,) = read_for(folder, evals)
+    if trajectories and not trajectories.parent.is_dir():
+        raise SionError(f"there is no folder {trajectories.parent} for --trajectories; make it")
+    if trajectories and trajectories.exists() and trajectories.samefile(evals):
+        raise SionError("--trajectories would overwrite the evaluation set; name another file")
+
+    async def run() -> Report:
+        async with evaluator_of(flags) as evaluator:
+            return await evaluator.evaluate_bundle(bundle, cases, on_result)
+
+    def on_result(result: CaseResult) -> None:
+        if file is not None:
+            file.write(json.dumps(result.trajectory(cases), separators=(",", ":")) + "\n")
+        if not as_json:
+            print_lines(result.lines())
+
+    # Opened at the first result, so that a command that cannot start empties no file.
+    with click.open_file(trajectories, "w", lazy=True) if trajectories else nullcontext() as file:
+        report = run_stoppable(run())
+    if as_json:
+        print_ascii_json(
+            {"skill": bundle.skill.name, "root": bundle.root.hex(), **report.as_json()}
+        )
+    else:
+        click.echo(report.score)
+    if report.failed:
+        raise SystemExit(1)

@@ -1,0 +1,144 @@
+"""`sion skill evolve` and `sion agent evolve`. Neither needs a node."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from sion.cli.base import F, node_options
+from sion.cli.common import json_option, print_ascii_json, print_line, print_lines, run_stoppable
+from sion.cli.run_options import keep_budgets, local_changes_of, model_options
+from sion.cli.skills.evaluating import evals_option, evaluator_of, notice, read_for
+from sion.profiles import instructions
+from sion.profiles.evolving import InstructionsSubject, open_evaluator_for
+from sion.profiles.store import Profiles
+from sion.skills.evaluation.sets import EvalSet
+from sion.skills.evolution.mutator import Mutator
+from sion.skills.evolution.search import GENERATIONS_DEFAULT, GENERATIONS_MAX, Search
+from sion.skills.evolution.skill_variants import SKILL_BYTES_DEFAULT, SkillSubject
+from sion.skills.skill import SKILL_BYTES_MAX
+
+
+def _search_options(required: bool) -> Callable[[F], F]:
+    options = (
+        click.option(
+            *("--mutator", "mutators"),
+            required=required,
+            multiple=True,
+            metavar="PROVIDER:MODEL",
+            help="Proposes the variants. Repeat it for models to fall back on.",
+        ),
+        click.option(
+            "--generations",
+            type=click.IntRange(1, GENERATIONS_MAX),
+            default=GENERATIONS_DEFAULT,
+            metavar="N",
+            help=f"How many variants to ask for.  [default: {GENERATIONS_DEFAULT}]",
+        ),
+        click.option(
+            "--held-out",
+            type=Path,
+            metavar="FILE",
+            help="Cases that the mutator never sees, and that the best may not lose.",
+        ),
+        model_options,
+        json_option,
+        node_options,
+    )
+
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=Path)
+@evals_option
+@click.option(
+    "--max-bytes",
+    type=click.IntRange(1, SKILL_BYTES_MAX),
+    default=SKILL_BYTES_DEFAULT,
+    metavar="N",
+    help=f"The largest SKILL.md of a variant.  [default: {SKILL_BYTES_DEFAULT}]",
+)
+@_search_options(required=True)
+def evolve(
+    folder: Path,
+    evals: Path,
+    max_bytes: int,
+    mutators: Sequence[str],
+    generations: int,
+    held_out: Path | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Look for a better version of the skill in DIR, and keep it as a draft. DIR stays as it is."""
+    bundle, (cases, *apart) = read_for(folder, evals, *filter(None, [held_out]))
+
+    async def run() -> dict[str, Any]:
+        async with evaluator_of(flags) as evaluator:
+            subject = SkillSubject(bundle, evaluator, max_bytes)
+            mutator = await Mutator.open(evaluator, mutators)
+            say = notice if as_json else print_line
+            search = Search(subject, cases, apart[0] if apart else None, mutator, say)
+            best = await search.run(generations)
+            return search.as_json() | {"root": best and best.root.hex()}
+
+    outcome = run_stoppable(run())
+    if as_json:
+        print_ascii_json(outcome)
+
+
+@click.command()
+@click.argument("name", metavar="PROFILE")
+@click.option("--evals", type=Path, metavar="FILE", help="The evaluation set.")
+@click.option("--apply", is_flag=True, help="Give the profile the best instructions.")
+@click.option("--undo", is_flag=True, help="Only put back those that were last replaced.")
+@_search_options(required=False)
+def evolve_profile(
+    name: str,
+    evals: Path | None,
+    apply: bool,
+    undo: bool,
+    mutators: Sequence[str],
+    generations: int,
+    held_out: Path | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Look for better instructions for PROFILE, with its own models and model budget."""
+    profile, say = Profiles().load(name), notice if as_json else print_line
+    if undo:
+        if evals or mutators or apply or held_out:
+            raise click.UsageError("--undo goes alone.")
+        kept = instructions.undo(profile)
+        say(f"{profile.name} has its earlier instructions; those that it had are in {kept}")
+        return
+    if not (evals and mutators):
+        raise click.UsageError("Give --evals and --mutator.")
+    cases, apart = EvalSet.read(evals), EvalSet.read(held_out) if held_out else None
+    tried = replace(profile, settings=replace(profile.settings, **local_changes_of(flags)))
+
+    async def run() -> tuple[str | None, dict[str, Any]]:
+        async with open_evaluator_for(tried, notice) as evaluator:
+            agent = bytes.fromhex(profile.agent)
+            await keep_budgets(evaluator.runtime.bill, agent, profile.wallet, flags)
+            mutator = await Mutator.open(evaluator, mutators)
+            search = Search(InstructionsSubject(tried, evaluator), cases, apart, mutator, say)
+            return await search.run(generations), search.as_json()
+
+    best, outcome = run_stoppable(run())
+    if best and not as_json:
+        print_lines(f"  {line}" for line in best.split("\n"))
+    if best and apply:
+        kept = instructions.change(profile, best)
+        say(f"applied; --undo puts back the old instructions, which are in {kept}")
+    elif best:
+        say(f"{profile.name} is unchanged, since --apply was not given")
+    if as_json:
+        print_ascii_json(outcome | {"instructions": best, "applied": bool(best and apply)})
