@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from sion.addresses import http_url
 from sion.cli.common import Connected, connected, exit_unless_ok
 from sion.cli.devnet import parse_address
 from sion.client import AcceptDeal, Deal, Found, SettleDeal, parse_usd
@@ -131,6 +132,14 @@ async def settle(on: Connected, wallet: str, deal: str) -> None:
 @click.command(context_settings={"show_default": True})
 @click.argument("wallet")
 @click.option("--listen", metavar="HOST:PORT", help="Where clients fetch. Port 0 takes a free one.")
+@click.option(
+    "--announce",
+    "public_url",
+    is_flag=False,
+    flag_value="",
+    metavar="[URL]",
+    help="Put on the ledger where strangers fetch released skills; by default where it listens.",
+)
 @allow_local_option
 @click.option("--pulses", metavar="PULSES", help="Stop after this long. 0 does what is due now.")
 @click.option("--max-size", default="1GiB", metavar="SIZE", help="Of one deal's data.")
@@ -143,6 +152,7 @@ async def serve(
     on: Connected,
     wallet: str,
     listen: str | None,
+    public_url: str | None,
     allow_local: bool,
     pulses: str | None,
     max_size: str,
@@ -152,9 +162,13 @@ async def serve(
     max_duration: str,
 ) -> None:
     """Be a provider: accept deals, prove each round, collect, close, and serve data back."""
+    from sion.storage.announcing import announce
     from sion.storage.provider import open_provider
     from sion.storage.server import serve_data
 
+    if public_url is not None and not listen:
+        raise click.UsageError("--announce needs --listen")
+    public_url = public_url and str(http_url(public_url))
     desk, status = await desk_of(on, wallet), await on.client.status()
     until = None if pulses is None else status.pulse + parse_pulses(pulses, status.pulse_ms)
     limits = Limits(
@@ -168,6 +182,8 @@ async def serve(
     async with AsyncExitStack() as stack:
         provider = await stack.enter_async_context(open_provider(desk, limits))
         url = listen and await stack.enter_async_context(serve_data(desk, *parse_address(listen)))
+        if url and public_url is not None:
+            await announce(desk, public_url or url)
         running = asyncio.create_task(provider.run(until))
         with suppress(ValueError, RuntimeError):  # only a main thread gets signals
             for number in (signal.SIGINT, signal.SIGTERM):

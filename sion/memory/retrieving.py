@@ -9,10 +9,8 @@ from sion.client import Client, Deal, Found, Wallet, Wallets
 from sion.errors import SionError
 from sion.ledger.fields import short
 from sion.storage import retrieval
-from sion.storage.content import Pieces, copy_checked, read_pieces
+from sion.storage.content import copy_checked, read_pieces
 from sion.storage.locators import located
-from sion.storage.posted import posted_file
-from sion.storage.shelf import Shelf
 from sion.store.files import expanded
 
 _DEAL = re.compile(r"[0-9a-fA-F]{4,64}")
@@ -85,17 +83,12 @@ async def _copy_without_provider(
     client: Client, wallet: Wallet, found: Found[Deal], output: Path
 ) -> None:
     """From the file that was posted, a provider's shelf on this machine, or the locator."""
-    deal, chain = found.value, bytes.fromhex((await client.status()).chain)
-
-    def places() -> list[Pieces]:
-        shelved = deal.provider and Shelf(chain, deal.provider).data_path(found.id)
-        files = [file for file in (posted_file(found.id), shelved) if file and file.is_file()]
-        is_own_url = deal.client == wallet.account and deal.terms.locator.startswith("http")
-        own = [located(deal, allow_local=True)] if is_own_url else []
-        return [*map(read_pieces, files), *own]
-
+    deal = found.value
+    places = list(map(read_pieces, await retrieval.copies_here(client, found)))
+    if deal.client == wallet.account and deal.terms.locator.startswith("http"):
+        places.append(located(deal, allow_local=True))
     why = "no copy of its data is on this machine"
-    for pieces in await asyncio.to_thread(places):
+    for pieces in places:
         try:
             with await asyncio.to_thread(output.open, "wb") as file:
                 await copy_checked(pieces, deal.terms, file)

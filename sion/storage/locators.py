@@ -3,17 +3,20 @@
 import asyncio
 import hmac
 import re
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from pathlib import Path
 
 import aiohttp
+import msgspec
 
+from sion import api
 from sion.addresses import Guard, PrivateAddress, UrlRefused
 from sion.crypto.bundle import LEAF_BYTES
 from sion.errors import SionError
 from sion.ledger.deals import LOCATOR_BYTES_MAX, Deal
 from sion.ledger.fields import check_text
 from sion.storage.content import PIECE_BYTES, Pieces, WrongData, possession_hasher, read_pieces
+from sion.text import printable
 
 SILENCE_SECONDS_MAX = 30
 DOWNLOAD_SECONDS_BASE = 60
@@ -24,7 +27,7 @@ _LOCAL = re.compile(rf"local:([0-9a-f]{{{2 * _TAG_BYTES}}}):(/[^\0]*)")
 
 
 class LocatorRefused(SionError):
-    """This provider will not follow the locator."""
+    """This machine will not follow the locator."""
 
 
 class Unavailable(SionError):
@@ -50,7 +53,7 @@ def located(deal: Deal, *, allow_local: bool, guard: Guard | None = None) -> Pie
         raise LocatorRefused("it has no locator; `sion storage accept` takes its data by --file")
     if not locator.startswith("local:"):
         guard = guard or Guard(allow_private=allow_local)
-        return _download(locator, deal.terms.leaves * LEAF_BYTES, guard)
+        return download(locator, deal.terms.leaves * LEAF_BYTES, guard, "--allow-local")
     if not allow_local:
         raise LocatorRefused("its locator names a file on this machine, which needs --allow-local")
     if not (local := _LOCAL.fullmatch(locator)):
@@ -84,7 +87,8 @@ async def _read_local(path: Path, tag: bytes, poster: bytes) -> Pieces:
         raise WrongData(f"its locator does not show that its poster has all of {str(path)!r}")
 
 
-async def _download(url: str, size_max: int, guard: Guard) -> Pieces:
+async def download(url: str, size_max: int, guard: Guard, option: str) -> Pieces:
+    """`option` is the one that admits a private address. The caller counts the bytes."""
     deadline = asyncio.get_running_loop().time() + download_seconds(size_max)
     try:
         async with aclosing(_body(url, size_max, guard)) as pieces:
@@ -96,7 +100,7 @@ async def _download(url: str, size_max: int, guard: Guard) -> Pieces:
                     return
                 yield piece
     except PrivateAddress as error:
-        raise LocatorRefused(f"{error}, so following its locator needs --allow-local") from None
+        raise LocatorRefused(f"{error}, so following its locator needs {option}") from None
     except UrlRefused as error:
         raise LocatorRefused(f"its locator cannot be followed: {error}") from None
     except (aiohttp.ClientError, OSError, ValueError) as error:
@@ -106,8 +110,16 @@ async def _download(url: str, size_max: int, guard: Guard) -> Pieces:
 async def _body(url: str, size_max: int, guard: Guard) -> Pieces:
     async with guard.get(url, silence_timeout()) as response:
         if response.status != 200:
-            raise Unavailable(f"its locator answered HTTP {response.status}")
+            raise Unavailable(f"its locator answered HTTP {response.status}{await _why(response)}")
         if (response.content_length or 0) > size_max:
-            raise WrongData(f"the data is longer than the deal's {size_max} bytes at most")
+            raise WrongData(f"the data is longer than {size_max} bytes, the most it can be")
         async for piece in response.content.iter_chunked(PIECE_BYTES):
             yield piece
+
+
+async def _why(response: aiohttp.ClientResponse) -> str:
+    """A provider's reason, if it is a provider that refuses."""
+    with suppress(msgspec.DecodeError, ValueError, RecursionError):
+        problem = msgspec.json.decode(await response.content.read(1024), type=api.Problem)
+        return f" ({printable(problem.error[:200])})"
+    return ""

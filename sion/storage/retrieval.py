@@ -20,11 +20,14 @@ from sion.ledger.deals import Deal
 from sion.ledger.fields import short
 from sion.storage.content import PIECE_BYTES, Content, Pieces, WrongData, copy_checked
 from sion.storage.locators import download_seconds, failure_text, silence_timeout
+from sion.storage.posted import posted_file
+from sion.storage.shelf import Shelf
 from sion.store.files import sync_file, sync_folder
 from sion.text import printable
 
 NONCE_PATH = "/v1/storage/nonce"
 DATA_PATH = "/v1/storage/deals/{deal}/data"
+RELEASED_PATH = "/v1/storage/deals/{deal}/releases/{release}"
 MESSAGE_BYTES_MAX = 64 << 10
 
 T = TypeVar("T")
@@ -63,6 +66,21 @@ def sign_request(
     return DataRequest(account.hex(), signer.keys.public.encoded, nonce, signature)
 
 
+def provider_url(text: str) -> URL:
+    return http_url(text if "://" in text else f"http://{text.strip()}")
+
+
+async def copies_here(client: Client, deal: Found[Deal]) -> list[Path]:
+    """The file that was posted, and a provider's on this machine. Either may have changed."""
+    chain, provider = bytes.fromhex((await client.status()).chain), deal.value.provider
+
+    def files() -> list[Path]:
+        shelved = Shelf(chain, provider).data_path(deal.id) if provider else None
+        return [file for file in (posted_file(deal.id), shelved) if file and file.is_file()]
+
+    return await asyncio.to_thread(files)
+
+
 async def fetch(
     client: Client,
     wallet: Wallet,
@@ -77,7 +95,7 @@ async def fetch(
     if provider is None or deal.value.start is None:
         raise RetrievalError(f"no provider has accepted deal {short(deal.id)}")
     _check_output(output, overwrite)
-    base = http_url(url if "://" in url else f"http://{url.strip()}")
+    base = provider_url(url)
     pieces = _download(base, await client.signer(wallet), wallet.account, deal.id, provider)
     with tempfile.TemporaryDirectory(".partial", ".", output.parent) as folder:
         partial = Path(folder) / "data"

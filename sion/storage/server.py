@@ -1,4 +1,4 @@
-"""The provider's HTTP server, which gives a deal's data to its client and to nobody else."""
+"""The provider's HTTP server. A deal's data is for its client, until that releases it to all."""
 
 import asyncio
 import hmac
@@ -8,7 +8,7 @@ import struct
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import IO
+from typing import IO, TypeVar
 
 import msgspec
 from aiohttp import web
@@ -28,6 +28,7 @@ from sion.storage.content import PIECE_BYTES, TreeHasher
 from sion.storage.desk import Desk
 from sion.storage.locators import SILENCE_SECONDS_MAX
 from sion.storage.shelf import DataLost
+from sion.trust.releases import BadRelease, Release
 
 NONCE_SECONDS = 60
 TRANSFERS_MAX = 32
@@ -35,6 +36,8 @@ TRANSFERS_PER_DEAL_MAX = 4
 SHUTDOWN_SECONDS = 2
 
 _STAMP = struct.Struct("<d16s")
+
+T = TypeVar("T")
 
 
 class _Refused(Exception):
@@ -88,12 +91,32 @@ class _Handlers:
         return _json(retrieval.NonceAnswer(self._nonces.issue()))
 
     async def data(self, request: web.Request) -> web.StreamResponse:
-        if not re.fullmatch("[0-9a-f]{64}", request.match_info["deal"]):
-            raise _Refused(400, "name the deal by all its 64 hex digits")
-        identifier = bytes.fromhex(request.match_info["deal"])
+        identifier = _named(request, "deal")
         deal = await self._authorise(identifier, await _signed_request(request))
+        return await self._transfer(
+            request, identifier, deal, TRANSFERS_MAX, TRANSFERS_PER_DEAL_MAX
+        )
+
+    async def released(self, request: web.Request) -> web.StreamResponse:
+        identifier, release = _named(request, "deal"), _named(request, "release")
+        deal = (await _asked(self._desk.client.deal(identifier), "deal")).value
+        info = (await _asked(self._desk.client.claim(release), "release")).value
+        try:
+            root = Release.of(info).root
+        except BadRelease as error:
+            raise _Refused(403, str(error)) from None
+        if (info.claim.issuer, root, info.status) != (deal.client, deal.terms.root, "Active"):
+            raise _Refused(403, "that is no Active release of this data by the deal's client")
+        self._check_kept(deal)
+        # Strangers leave room for those who paid.
+        limits = TRANSFERS_MAX * 3 // 4, TRANSFERS_PER_DEAL_MAX - 1
+        return await self._transfer(request, identifier, deal, *limits)
+
+    async def _transfer(
+        self, request: web.Request, identifier: bytes, deal: Deal, all_max: int, deal_max: int
+    ) -> web.StreamResponse:
         transfers = self._transfers
-        if len(transfers) >= TRANSFERS_MAX or transfers.count(identifier) >= TRANSFERS_PER_DEAL_MAX:
+        if len(transfers) >= all_max or transfers.count(identifier) >= deal_max:
             raise _Refused(429, "too many transfers are running; try again later")
         transfers.append(identifier)
         try:
@@ -116,23 +139,21 @@ class _Handlers:
         signed = keys, message, self._context, asked.signature
         if not (await asyncio.to_thread(verify_all, self._verifier, [signed]))[0]:
             raise _Refused(403, "the signature is not one for this deal, provider and chain")
-        try:
-            deal = (await desk.client.deal(identifier)).value
-            current_keys = (await desk.client.account(account)).signing_keys
-        except SionError as error:
-            if isinstance(error, NodeError) and error.status == 404:
-                raise _Refused(404, "there is no such deal on this provider's chain") from None
-            raise _Refused(503, "this provider cannot reach its node; try again later") from None
+        deal = (await _asked(desk.client.deal(identifier), "deal")).value
+        current_keys = (await _asked(desk.client.account(account), "account")).signing_keys
         if account not in (deal.client, deal.refund_to):
             raise _Refused(403, "only a deal's client, or the backer who paid, gets its data")
         if keys.digest != current_keys:
             raise _Refused(403, "these are not the account's current keys")
-        if deal.status == "Closed":
-            raise _Refused(410, "the deal is closed, and its data is no longer kept")
-        if not desk.provides(deal):
-            raise _Refused(404, "this provider has not accepted that deal")
+        self._check_kept(deal)
         self._nonces.use(asked.nonce)
         return deal
+
+    def _check_kept(self, deal: Deal) -> None:
+        if deal.status == "Closed":
+            raise _Refused(410, "the deal is closed, and its data is no longer kept")
+        if not self._desk.provides(deal):
+            raise _Refused(404, "this provider has not accepted that deal")
 
     async def _stream(
         self, request: web.Request, file: IO[bytes], identifier: bytes, deal: Deal
@@ -174,9 +195,25 @@ async def serve_data(desk: Desk, host: str, port: int) -> AsyncIterator[str]:
         )
         application.router.add_get(retrieval.NONCE_PATH, handlers.nonce)
         application.router.add_post(retrieval.DATA_PATH, handlers.data)
+        application.router.add_get(retrieval.RELEASED_PATH, handlers.released, allow_head=False)
         runner = web.AppRunner(application, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
         async with served(runner, host, port) as url:
             yield url
+
+
+def _named(request: web.Request, noun: str) -> bytes:
+    if not re.fullmatch("[0-9a-f]{64}", request.match_info[noun]):
+        raise _Refused(400, f"name the {noun} by all its 64 hex digits")
+    return bytes.fromhex(request.match_info[noun])
+
+
+async def _asked(lookup: Awaitable[T], noun: str) -> T:
+    try:
+        return await lookup
+    except SionError as error:
+        if isinstance(error, NodeError) and error.status == 404:
+            raise _Refused(404, f"there is no such {noun} on this provider's chain") from None
+        raise _Refused(503, "this provider cannot reach its node; try again later") from None
 
 
 async def _signed_request(request: web.Request) -> retrieval.DataRequest:

@@ -1,0 +1,1 @@
+"""Skills from others: releases on bonds, installing them, and challenging them."""
