@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
-from sion.client import ClaimInfo, Client, Found, Trust, Wallets
+from sion.client import Client, Found, Trust, Wallets
 from sion.client.names import find_account
 from sion.client.wallets import UnknownName
+from sion.ledger.claims import ClaimInfo
 from sion.ledger.fields import short
 from sion.trust.releases import KEY_PREFIX, BadRelease, Release, index_key, is_name
 
