@@ -57,11 +57,25 @@ _AGENT_COMMANDS = {
 }
 
 _SKILL_COMMANDS: dict[str, tuple[str, str]] = {
-    # Using.
-    # Releases.
+    "list": ("skills.listing.list_", "List an agent's skills, and what is wrong with any."),
+    "unmark": ("skills.listing.unmark", "Clear the mark from a skill that a tainted session wrote."),
+    "pack": ("skills.packing.pack", "A skill's permissions and root, and its bundle."),
+    "audit": ("skills.releases.audit", "Say on a bond that a skill keeps to its word."),
+    "publish": ("skills.releases.publish", "Release a skill on bonds."),
+    "search": ("skills.releases.search", "Find releases, and what each can back."),
+    "show": ("skills.releases.show", "A release's permissions and backing."),
+    "latest": ("skills.releases.latest", "A publisher's latest release of a skill."),
+    "install": ("skills.installing.install", "Give an agent a release, if bonds cover it."),
+    "uninstall": ("skills.installing.uninstall", "Take a release away, and free its backing."),
+    "challenge": ("skills.challenging.challenge", "Bring a script's log against a release."),
+    "evidence": ("skills.challenging.evidence", "Check such a log, as its adjudicator."),
     "eval": ("skills.evaluating.eval_", "Run a skill on a set of cases."),
     "evolve": ("skills.evolving.evolve", "Look for a version that passes more cases."),
-    # Bounties.
+    "vouch": ("skills.bounties.vouch", "Say on a bond that a set of cases is a fair test."),
+    "bounty": ("skills.bounties.bounty", "Offer money for a version that passes."),
+    "verify": ("skills.bounties.verify", "Run a bounty's cases on a version, and attest it."),
+    "submit": ("skills.bounties.submit", "Take a bounty for a version that others attested."),
+    "lineage": ("skills.lineage.lineage_", "Each version of a release, with its evidence."),
 }
 
 _COMMANDS = {

@@ -1,7 +1,6 @@
 """Commands that run an agent's sessions."""
 
 import asyncio
-import os
 import sys
 from typing import Any
 
@@ -11,7 +10,7 @@ from msgspec.structs import replace
 from sion.agent import Approve, Audience, Conversation, Decline, Event, Say, Status, transcript_line
 from sion.agent.answers import Answer
 from sion.agent.events import way_on
-from sion.cli.common import Connected, connected, note, person
+from sion.cli.common import Connected, ask_line, connected, note, person
 from sion.cli.run_options import (
     changes_of,
     continue_options,
@@ -112,16 +111,8 @@ def terminal_audience() -> Audience:
         click.echo(transcript_line(event))
 
     async def ask(question: str) -> str | None:
-        from prompt_toolkit import PromptSession
-
         click.echo(f"  ? {printable(question)}")
-        try:
-            return await PromptSession[str]().prompt_async("  > ")
-        except (EOFError, KeyboardInterrupt):
-            return None
-        finally:
-            # uvloop leaves a terminal that it has read non-blocking, where a long print fails.
-            os.set_blocking(sys.stdin.fileno(), True)
+        return await ask_line("  > ")
 
     return Audience(print_event, ask=ask if sys.stdin.isatty() and sys.stdout.isatty() else None)
 

@@ -154,6 +154,19 @@ def run_stoppable(work: Awaitable[T]) -> T:
         sys.exit(128 + received[0])
 
 
+async def ask_line(prompt: str) -> str | None:
+    """From a terminal. None for Ctrl-C or Ctrl-D."""
+    from prompt_toolkit import PromptSession
+
+    try:
+        return await PromptSession[str]().prompt_async(prompt)
+    except (EOFError, KeyboardInterrupt):
+        return None
+    finally:
+        # uvloop leaves a terminal that it has read non-blocking, where a long print fails.
+        os.set_blocking(sys.stdin.fileno(), True)
+
+
 def note(text: str) -> None:
     click.echo(f"note: {text}", err=True)
 

@@ -9,7 +9,7 @@ from sion.client.light import LightClient
 from sion.client.lookups import Found
 from sion.client.trust_reader import ClientReader
 from sion.ledger.headers import BadProof
-from sion.trust.answers import AgentRecord, ListingAnswer, OffersPage, OfferView
+from sion.trust.answers import AgentRecord, ListingAnswer, OffersPage, OfferView, ReleasesPage
 from sion.trust.attestations import EnclavePolicy, Verdict
 from sion.trust.listings import Listed, Listing, listing_id, listing_name, read_listing
 from sion.trust.offers import OFFERS_PAGE_MAX, Offer, check_query
@@ -52,6 +52,12 @@ class Finding:
         if listed is None:
             raise BadProof("the node answered with a listing that its own proof says is absent")
         return Found(listed.claim.id, listed, listed.now, trust)
+
+    async def releases(self, words: str, start: int = 0, limit: int = 10) -> ReleasesPage:
+        """Of skills, on the node's word."""
+        await self._connection.genesis()
+        query: Query = {"q": check_query(words), "from": start, "limit": limit}
+        return await self._connection.get("/v1/trust/releases", ReleasesPage, query)
 
     async def find(
         self,

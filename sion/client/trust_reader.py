@@ -5,7 +5,7 @@ from typing import TypeVar
 from sion import api
 from sion.client.connection import Connection, NodeError, Query
 from sion.ledger.genesis import Genesis
-from sion.trust.answers import AgentRecord, ListingAnswer, OffersPage
+from sion.trust.answers import AgentRecord, ListingAnswer, OffersPage, ReleasesPage
 from sion.trust.reader import Unanswered
 
 T = TypeVar("T")
@@ -42,6 +42,10 @@ class ClientReader:
             OffersPage,
             {"q": words, "from": start, "limit": limit, "listings": int(listings_only)},
         )
+
+    async def releases(self, words: str, start: int, limit: int) -> ReleasesPage:
+        options: dict[str, str | int | None] = {"q": words, "from": start, "limit": limit}
+        return await self._get("/v1/trust/releases", ReleasesPage, options)
 
     async def _get(self, path: str, kind: type[T], options: dict[str, str | int | None]) -> T:
         query: Query = {name: value for name, value in options.items() if value is not None}

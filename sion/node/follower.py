@@ -1,13 +1,14 @@
-"""Keeps the records and the offers up to date from the chain's events, beside the block's path."""
+"""Keeps the records, offers and releases up to date from events, beside the block's path."""
 
 import asyncio
 import logging
 import shutil
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
 
@@ -18,8 +19,8 @@ from sion.ledger.view import View
 from sion.node.engine import Engine
 from sion.store.files import StoreError
 from sion.store.records import Records, Tables
-from sion.trust import offer_book, record_book
-from sion.trust.offer_book import OfferWords, Standing
+from sion.trust import offer_book, record_book, release_book
+from sion.trust.books import Book, Entry, Words
 from sion.trust.reader import Unanswered
 from sion.trust.records import window_start
 
@@ -43,6 +44,25 @@ class _Cursor(msgspec.Struct, array_like=True):
     """The digest of a header that the chain must contain for the store to be its own."""
 
 
+class _Searchable(Protocol):
+    @property
+    def text(self) -> str: ...
+
+    @property
+    def entry(self) -> Entry: ...
+
+
+S = TypeVar("S", bound=_Searchable)
+
+
+@dataclass(frozen=True)
+class Catalogue(Generic[S]):
+    book: Book
+    words: Words
+    read: Callable[[View, bytes, int], S | None]
+    touched_by: Callable[[Tables, Iterable[Event]], set[bytes]]
+
+
 class Follower:
     """Its work is done on one thread. The store is derived, so it can always be deleted."""
 
@@ -50,7 +70,16 @@ class Follower:
 
     def __init__(self, engine: Engine, folder: Path) -> None:
         self._engine, self._folder = engine, folder
-        self.words = OfferWords(folder / "offers")
+        self.offers = Catalogue(
+            offer_book.BOOK, Words(folder / "offers"), offer_book.read_offer, offer_book.touched_by
+        )
+        self.releases = Catalogue(
+            release_book.BOOK,
+            Words(folder / "releases"),
+            release_book.read_release,
+            release_book.touched_by,
+        )
+        self._catalogues: tuple[Catalogue[Any], ...] = self.offers, self.releases
         self._position = 0
         self._followed = (-1, -1)
         """The height and the Pulse that the store is known to have reached."""
@@ -83,22 +112,25 @@ class Follower:
         """Between two steps of the following, so that the store and the index agree."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
-    def read_offers(self, keys: list[bytes], now: int) -> dict[bytes, Standing | None]:
+    def read(
+        self, catalogue: Catalogue[S], keys: Iterable[bytes], now: int
+    ) -> dict[bytes, S | None]:
         """From the state, once what was read is durable."""
-        offers, height = {}, 0
+        found, height = {}, 0
         for key in keys:  # one at a time, so that no block waits for them all
             with self._engine.chain.reading() as (state, header):
-                offers[key] = offer_book.read_offer(View(state.get), key, now)
+                found[key] = catalogue.read(View(state.get), key, now)
             height = header.height
         self._engine.certificate_from(height)
-        return offers
+        return found
 
     async def close(self) -> None:
         self._closed = True
         for pending in (self._timer, self._task):
             if pending is not None:
                 pending.cancel()
-        await self.run(self.words.close)
+        for catalogue in self._catalogues:
+            await self.run(catalogue.words.close)
         await self.run(self.store.close)
         self._thread.shutdown()
 
@@ -132,32 +164,40 @@ class Follower:
         page = history.events(self._position, TRANSACTIONS_AT_ONCE, TRUST_TOPIC, head)
 
         def due(tables: Tables) -> bool:
-            return record_book.is_behind(tables, start) or bool(offer_book.ended(tables, now))
-
-        def stale(tables: Tables) -> set[bytes]:
-            touched = offer_book.touched_by(tables, (event for event, _ in page.events))
-            return touched | offer_book.ended(tables, now)
+            endings = (each.book.ended(tables, now) for each in self._catalogues)
+            return record_book.is_behind(tables, start) or any(endings)
 
         def write(tables: Tables) -> None:
             for event, pulse in counted:
                 record_book.note(tables, event, pulse)
             record_book.move_window(tables, start)
-            offer_book.update(tables, offers)
+            for book, entries in changes:
+                book.update(tables, entries)
             newest = self._engine.certificate.header
             cursor = _Cursor(page.next, newest.height, newest.digest)
             tables.put(_CURSOR, b"cursor", msgspec.msgpack.encode(cursor))
 
         if self.store.read(due) or page.events:
             counted = [(e, outcome.pulse) for e, outcome in page.events if not self._is_own(e)]
-            # The index goes first: after a crash in between, the same offers are read again.
-            if offers := self.read_offers(list(self.store.read(stale)), now):
-                self.words.update(offers)
+            # The indexes go first: after a crash in between, the same keys are read again.
+            events = [event for event, _ in page.events]
+            changes = [(each.book, self._index(each, events, now)) for each in self._catalogues]
             self.store.write(write)
         self._position = page.next
         if page.more or self.store.read(due):
             return False
         self._followed = head.height, now
         return True
+
+    def _index(
+        self, catalogue: Catalogue[S], events: list[Event], now: int
+    ) -> dict[bytes, Entry | None]:
+        def stale(tables: Tables) -> set[bytes]:
+            return catalogue.touched_by(tables, events) | catalogue.book.ended(tables, now)
+
+        found = self.read(catalogue, self.store.read(stale), now)
+        catalogue.words.update({key: each.text if each else None for key, each in found.items()})
+        return {key: each.entry if each else None for key, each in found.items()}
 
     def _is_own(self, event: Event) -> bool:
         """Whether it is about a task that a subagent of its worker paid for."""
@@ -167,7 +207,7 @@ class Follower:
             return event.worker in record_book.funders(View(state.get), event.task)
 
     def _open(self) -> None:
-        tables = (_CURSOR, *record_book.TABLES, *offer_book.TABLES)
+        tables = (_CURSOR, *record_book.TABLES, *offer_book.BOOK.tables, *release_book.BOOK.tables)
         self.store = Records(self._folder, STORE_VERSION, tables)
         stored = self.store.get(_CURSOR, b"cursor")
         if stored is None:
@@ -177,13 +217,17 @@ class Follower:
             cursor.height <= self._engine.certificate.header.height
             and self._engine.chain.history.header(cursor.height).digest == cursor.header
         )
-        if is_ours and (self.words.folder.exists() or self.store.read(offer_book.is_empty)):
+        if is_ours and all(
+            each.words.folder.exists() or self.store.read(each.book.is_empty)
+            for each in self._catalogues
+        ):
             self._position = cursor.position
             return
         self.store.close()
-        # The index first, so that a crash here leaves the cursor that causes this again.
-        if self.words.folder.exists():
-            shutil.rmtree(self.words.folder)
+        # The indexes first, so that a crash here leaves the cursor that causes this again.
+        for each in self._catalogues:
+            if each.words.folder.exists():
+                shutil.rmtree(each.words.folder)
         shutil.rmtree(self._folder)
         self.store = Records(self._folder, STORE_VERSION, tables)
 

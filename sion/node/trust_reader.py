@@ -1,8 +1,9 @@
 """The trust routes' answers, from the node's own stores."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import TypeVar
 
 from msgspec.structs import asdict
 
@@ -24,6 +25,8 @@ from sion.trust.answers import (
     ListingView,
     OffersPage,
     OfferView,
+    ReleaseHit,
+    ReleasesPage,
 )
 from sion.trust.listings import BadListing, listing_id, read_listing
 from sion.trust.reader import Unanswered
@@ -31,6 +34,8 @@ from sion.trust.records import Record, score, window_start
 
 SEARCHES_MAX = 16
 _HITS_AT_ONCE = 256
+
+T = TypeVar("T")
 
 _LISTING = Subject("listing", "", (Kind.INDEX,), read_listing, ListedView.of, ListedView)
 
@@ -77,12 +82,18 @@ class NodeReader:
         return await asyncio.to_thread(self._listing, owner, name, Proving(since))
 
     async def offers(self, words: str, start: int, limit: int, listings_only: bool) -> OffersPage:
+        return await self._search(partial(self._page, words, start, limit, listings_only))
+
+    async def releases(self, words: str, start: int, limit: int) -> ReleasesPage:
+        return await self._search(partial(self._releases, words, start, limit))
+
+    async def _search(self, page: Callable[[], T]) -> T:
         if self._searches >= SEARCHES_MAX:
             raise Unanswered(f"the node runs at most {SEARCHES_MAX} searches; ask again", 429)
         self._searches += 1
         try:
             await self._follower.caught_up()
-            return await self._follower.run(partial(self._page, words, start, limit, listings_only))
+            return await self._follower.run(page)
         finally:
             self._searches -= 1
 
@@ -108,13 +119,21 @@ class NodeReader:
             raise Unanswered(f"{absent}: {error}", 404) from None
         return ListingAnswer(**asdict(answer))
 
+    def _releases(self, words: str, start: int, limit: int) -> ReleasesPage:
+        now, releases, end = self._engine.pulse, self._follower.releases, start + limit
+        ranked = releases.words.fits(words, end + 1)
+        fits = dict(ranked[start:end])
+        live = self._follower.read(releases, fits, now)
+        hits = [ReleaseHit.of(x.info, x.release, fits[key]) for key, x in live.items() if x]
+        return ReleasesPage(hits, end if end < len(ranked) else None, now)
+
     def _page(self, words: str, start: int, limit: int, listings_only: bool) -> OffersPage:
         """Looks at `limit` ranks, so a page is short where an agent is suspended."""
         now = self._engine.pulse
         since = window_start(now)
         ranked = sorted(self._scored(words, listings_only, since), key=lambda each: each[:2])
         shown = ranked[start : start + limit]
-        live = self._follower.read_offers([key for _, _, key, _, _ in shown], now)
+        live = self._follower.read(self._follower.offers, [key for _, _, key, _, _ in shown], now)
         views = []
         for negated, _, key, fit, record in shown:
             standing = live[key]
@@ -139,12 +158,12 @@ class NodeReader:
         def weigh(fits: list[tuple[bytes, float]], tables: Tables) -> list[_Ranked]:
             weighed = []
             for key, fit in fits:
-                if entry := offer_book.entry(tables, key):
+                if entry := offer_book.BOOK.entry(tables, key):
                     record = record_book.kept_record(tables, entry.account, since)
                     record = record or record_book.summed_record(self._store, entry.account, since)
                     weighed.append((-score(fit, record.trust), entry.tie_break, key, fit, record))
             return weighed
 
-        fits = self._follower.words.fits(words, listings_only=listings_only)
+        fits = self._follower.offers.words.fits(words, prefix=offer_book.LISTING * listings_only)
         for at in range(0, len(fits), _HITS_AT_ONCE):
             yield from self._store.read(partial(weigh, fits[at : at + _HITS_AT_ONCE]))

@@ -73,15 +73,19 @@ class Bundle:
             name = error.filename or path
             raise BundleError(f"cannot read {name}: {error.strerror}; check the path") from None
 
+    @staticmethod
+    def kept_path(root: bytes) -> Path:
+        return skills_home() / "bundles" / root.hex()
+
     @classmethod
     def kept(cls, root: bytes) -> Self | None:
         """This machine's copy, if it has a whole one."""
-        path = skills_home() / "bundles" / root.hex()
+        path = cls.kept_path(root)
         data = path.read_bytes() if path.is_file() else None
         return cls.decode(data) if data is not None and bundle_root(data) == root else None
 
     def keep(self) -> Path:
-        write_file(path := skills_home() / "bundles" / self.root.hex(), self.data)
+        write_file(path := self.kept_path(self.root), self.data)
         return path
 
     def unpack(self, folder: Path) -> None:

@@ -7,15 +7,18 @@ from msgspec import Struct
 from sion import api
 from sion.api import Hex, Usd
 from sion.api.subjects import ObjectAnswer
+from sion.ledger.claims import ClaimInfo
 from sion.ledger.fields import readable
 from sion.ledger.money import format_usd
 from sion.trust.attestations import EnclavePolicy, Verdict
 from sion.trust.listings import Listed, Listing
 from sion.trust.records import Record
+from sion.trust.releases import Release
 
 PLACES = 6
 ON_THE_EVENTS = "the node's count of the chain's events, without a proof"
 ON_THE_INDEX = "the node's index and records, without a proof; each listing's route has one"
+ON_THE_RELEASES = "the node's index, without a proof; /v1/claims/{id} proves each release"
 ON_THE_PROOF = "the proof given, and more than 2/3 of the validators' stake being honest"
 
 
@@ -129,3 +132,26 @@ class OffersPage(Struct):
     next: int | None
     pulse: int
     rests_on: str = ON_THE_INDEX
+
+
+class ReleaseHit(Struct):
+    id: Hex
+    publisher: Hex
+    name: str
+    version: str
+    description: str
+    fit: float
+
+    @classmethod
+    def of(cls, info: ClaimInfo, release: Release, fit: float) -> "ReleaseHit":
+        words = release.name, release.version, release.description
+        return cls(info.id.hex(), info.claim.issuer.hex(), *words, fit)
+
+
+class ReleasesPage(Struct):
+    """Best first. With `next`, there are more from that rank on."""
+
+    releases: list[ReleaseHit]
+    next: int | None
+    pulse: int
+    rests_on: str = ON_THE_RELEASES

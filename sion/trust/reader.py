@@ -5,7 +5,7 @@ from typing import Protocol
 from sion import api
 from sion.errors import SionError
 from sion.ledger.genesis import Genesis
-from sion.trust.answers import AgentRecord, ListingAnswer, OffersPage
+from sion.trust.answers import AgentRecord, ListingAnswer, OffersPage, ReleasesPage
 
 
 class Unanswered(SionError):
@@ -32,3 +32,5 @@ class Reader(Protocol):
     async def offers(
         self, words: str, start: int, limit: int, listings_only: bool
     ) -> OffersPage: ...
+
+    async def releases(self, words: str, start: int, limit: int) -> ReleasesPage: ...

@@ -92,6 +92,14 @@ class Release(Struct, frozen=True, array_like=True, kw_only=True):
         backers = any_of(*own, *map(Reference, self.audits))
         return all_of(signature_formula(policy), backers, *map(Reference, self.evidence))
 
+    def audit(self, info: ClaimInfo) -> "Audit":
+        """The ledger lets any claim stand in an audit's place."""
+        if (audit := Audit.of(info)).root != self.root:
+            raise BadRelease(
+                f"audit {short(info.id)} is of bundle {short(audit.root)}, not {short(self.root)}"
+            )
+        return audit
+
     @classmethod
     def of(cls, info: ClaimInfo) -> Self:
         """Anyone can issue a claim of this schema, also one that no bond backs."""

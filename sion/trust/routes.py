@@ -15,7 +15,14 @@ from sion.api import parameters as p
 from sion.api.routing import Route, json_response
 from sion.ledger import devnet
 from sion.trust import listings
-from sion.trust.answers import AgentRecord, ListingAnswer, OffersPage, TrustIndex, TrustReceipt
+from sion.trust.answers import (
+    AgentRecord,
+    ListingAnswer,
+    OffersPage,
+    ReleasesPage,
+    TrustIndex,
+    TrustReceipt,
+)
 from sion.trust.offers import OFFERS_PAGE_MAX, QUERY_BYTES_MAX, check_query
 from sion.trust.reader import Reader, Unanswered
 from sion.trust.records import FORMULA, WINDOW_PULSES
@@ -54,7 +61,7 @@ _WORDS = p.Parameter(
 _FROM_PULSE = p.number("from_pulse", f"Count from here, not over the last {WINDOW_PULSES} Pulses.")
 _RANK = p.number("from", "The `next` of the page before.")
 _LIMIT = p.number(
-    "limit", f"How many offers; {OFFERS_PAGE_DEFAULT} by default.", 1, OFFERS_PAGE_MAX
+    "limit", f"How many to list; {OFFERS_PAGE_DEFAULT} by default.", 1, OFFERS_PAGE_MAX
 )
 _LISTINGS = p.flag("listings", "Leave out agents' cards.")
 
@@ -91,6 +98,14 @@ TRUST_ROUTES = [
         "A page of the live listings and cards that fit some words, best first",
         OffersPage,
         (_WORDS, _RANK, _LIMIT, _LISTINGS),
+    ),
+    Route(
+        "GET",
+        "/v1/trust/releases",
+        "trust_releases",
+        "A page of the live releases of skills that fit some words, best first",
+        ReleasesPage,
+        (_WORDS, _RANK, _LIMIT),
     ),
 ]
 
@@ -146,6 +161,13 @@ class TrustApi:
             _RANK.optional(request) or 0,
             _LIMIT.optional(request) or OFFERS_PAGE_DEFAULT,
             bool(_LISTINGS.optional(request)),
+        )
+
+    async def trust_releases(self, request: web.Request) -> ReleasesPage:
+        return await self._reader.releases(
+            _WORDS.read(request.query.get(_WORDS.name, "")),
+            _RANK.optional(request) or 0,
+            _LIMIT.optional(request) or OFFERS_PAGE_DEFAULT,
         )
 
     async def _account(self, text: str) -> bytes:

@@ -1,0 +1,130 @@
+"""Who stands behind a release, and whether an upheld challenge could bring it down."""
+
+import asyncio
+from dataclasses import dataclass
+
+from sion.client import Client, NodeError
+from sion.client.sentences.phrases import Names, counted
+from sion.errors import SionError
+from sion.ledger.assurance.backing import Backing
+from sion.ledger.assurance.decisions import decide
+from sion.ledger.assurance.policies import Policy
+from sion.ledger.bonds import Bond
+from sion.ledger.claims import ClaimInfo
+from sion.ledger.fields import short
+from sion.ledger.headers import BadProof
+from sion.skills.promotion.evidence import check_evidence
+from sion.skills.supply.registry import Published
+from sion.trust.releases import AUDIT_SCHEMA, BadRelease, Release
+
+
+@dataclass(frozen=True)
+class Backer:
+    """The publisher, by the release itself, or an auditor."""
+
+    claim: ClaimInfo
+    bond: Bond
+    adjudicator: Bond
+
+    @property
+    def is_auditor(self) -> bool:
+        return self.claim.claim.schema == AUDIT_SCHEMA
+
+    @property
+    def stands(self) -> bool:
+        """Expired or not: the release is falsified only once none stands."""
+        return self.claim.status != "Falsified" and (self.is_auditor or not self.bond.broken)
+
+    def __str__(self) -> str:
+        return f"audit {short(self.claim.id)}" if self.is_auditor else "the release"
+
+    def fault(self) -> str | None:
+        if self.stands and self.bond.broken:
+            return f"{self} was made on a broken bond, so nobody can challenge it"
+        if self.stands and self.adjudicator.broken:
+            return f"the adjudicator of {self} has a broken bond, and cannot rule"
+        return None
+
+
+@dataclass(frozen=True)
+class Backed:
+    published: Published
+    backing: Backing
+    backers: list[Backer]
+    adjudicator: Bond
+    """The release's own, which caps what it can back."""
+    faults: list[str]
+    """Why it must not be installed, although the decision rule might take it."""
+
+    def most(self, policy: Policy) -> int:
+        """The largest value that it can still be installed for."""
+        if self.objections(policy) or self.backing.claim.status(self.backing.now) != "Active":
+            return 0
+        decision, (numerator, denominator) = decide(self.backing, 0, policy), policy.kappa
+        return int(min(decision.effective, decision.reservable)) * denominator // numerator
+
+    def objections(self, policy: Policy) -> list[str]:
+        """The decision rule weighs only the release's own adjudicator."""
+        return self.faults + [
+            f"the adjudicator of {backer} is not one of yours"
+            for backer in self.backers
+            if backer.stands
+            and policy.adjudicators is not None
+            and backer.adjudicator.id not in policy.adjudicators
+        ]
+
+    def cautions(self, name: Names) -> list[str]:
+        found, owners = [], {self.published.publisher, *(x.bond.owner for x in self.backers)}
+        for backer in self.backers:
+            bond = f"{name(backer.bond.owner)}'s bond {backer.bond.label}"
+            if backer.bond.broken:
+                found.append(f"{bond} was slashed, for this release or for another claim")
+            elif count := backer.bond.open_challenges:
+                found.append(f"{bond} has {counted(count, 'open challenge')}")
+            if backer.is_auditor and backer.bond.owner == self.published.publisher:
+                found.append(f"{backer} is the publisher's own")
+            if backer.stands and backer.adjudicator.owner in owners:
+                found.append(f"the adjudicator of {backer} publishes or backs it too")
+        return found
+
+
+async def read_bond(client: Client, atom: bytes | None) -> Bond:
+    if atom is None or (bond := (await client.atom(atom, proven=True)).value.bond) is None:
+        raise BadRelease(f"atom {short(atom or b'')} is no bond, so nobody would pay for a lie")
+    return bond
+
+
+async def read_backer(client: Client, claim: ClaimInfo, bond: bytes) -> Backer:
+    bonds = read_bond(client, bond), read_bond(client, claim.claim.adjudicator)
+    return Backer(claim, *await asyncio.gather(*bonds))
+
+
+async def read_auditor(client: Client, release: Release, audit: bytes) -> Backer:
+    info = (await client.claim(audit, proven=True)).value
+    return await read_backer(client, info, release.audit(info).bond)
+
+
+async def read_backed(client: Client, published: Published) -> Backed:
+    release, backers, faults = published.release, [], []
+    beneath: list[ClaimInfo] = []
+    try:
+        if release.bond:
+            backers.append(await read_backer(client, published.info, release.bond))
+        backers += [await read_auditor(client, release, each) for each in release.audits]
+        for result in release.evidence:
+            await check_evidence(client, result, release.root)
+            beneath.append((await client.claim(result, proven=True)).value)
+    except (NodeError, BadProof):
+        raise
+    except SionError as error:
+        faults.append(str(error))
+    faults += filter(None, (backer.fault() for backer in backers))
+    faults += [
+        f"it outlasts claim {short(info.id)}, which can be challenged only until Pulse "
+        f"{info.state.challenge_until}, so it might never be falsified"
+        for info in (*(each.claim for each in backers if each.stands), *beneath)
+        if info.state.challenge_until < published.info.state.challenge_until
+    ]
+    backing = (await client.backing(published.id, proven=True)).value
+    adjudicator = await read_bond(client, published.info.claim.adjudicator)
+    return Backed(published, backing, backers, adjudicator, faults)
