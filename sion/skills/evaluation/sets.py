@@ -136,7 +136,7 @@ def _case(written: object, source: str, number: int) -> Case:
     name = name.strip() if isinstance(name, str) else None
     place = f'{source}, case "{name[:ID_LENGTH_MAX]}"' if name else f"{source}, case {number}"
     _check_value(written, place, "$")
-    case = _converted(written, Case, place)
+    case = _converted(_tidied(written), Case, place)
     names = [each.name for each in case.tools]
     for at, stand_in in enumerate(case.tools):
         if problem := _stand_in_problem(stand_in, names[:at]):
@@ -148,7 +148,21 @@ def _case(written: object, source: str, number: int) -> Case:
     for at, check in enumerate(case.checks):
         if check != "done" and (problem := _check_problem(check, [*names, *SKILL_TOOLS])):
             raise _error(place, f"$.checks[{at}]", problem)
-    return msgspec.structs.replace(case, id=case.id.strip())
+    return case
+
+
+def _tidied(value: object, key: str = "") -> object:
+    """Names lose stray spaces, and keywords their case. Inputs and texts stay as they are."""
+    match value:
+        case dict() if key not in ("when", "with"):
+            return {name: _tidied(item, name) for name, item in value.items()}
+        case list():
+            return [_tidied(item, key) for item in value]
+        case str() if key in ("effect", "checks"):
+            return value.strip().lower()
+        case str() if key in ("id", "name", "tool", "first", "then", "asked"):
+            return value.strip()
+    return value
 
 
 def _stand_in_problem(stand_in: StandIn, earlier: list[str]) -> str | None:
