@@ -154,6 +154,10 @@ def run_stoppable(work: Awaitable[T]) -> T:
         sys.exit(128 + received[0])
 
 
+def has_terminal() -> bool:
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
+
+
 async def ask_line(prompt: str) -> str | None:
     """From a terminal. None for Ctrl-C or Ctrl-D."""
     from prompt_toolkit import PromptSession

@@ -1,11 +1,14 @@
 """Workers, tasks and listings on a running node."""
 
+from msgspec.structs import replace
+
 from sion.client import (
     USD,
     Acceptance,
     AtomClass,
     CancelTask,
     Caveats,
+    Claim,
     IssueClaim,
     KeyPolicy,
     OpenChallenge,
@@ -21,8 +24,9 @@ from sion.client import (
     draft_result,
 )
 from sion.ledger.tasks import WORKER_BOND
+from sion.trust.releases import AUDIT_SCHEMA, RELEASE_SCHEMA, Release
 from sion.trust.simulated import EnclaveKeys
-from tests.actors import ALICE, CAROL, Chartered
+from tests.actors import ALICE, BOB, CAROL, Chartered
 
 JUDGED = Acceptance(adjudicator=bond_atom(CAROL.account, "adjudicator", AtomClass.ADJUDICATOR))
 
@@ -84,3 +88,22 @@ def attested(platform, terms, expires_at=1000, **options):
 
 async def publish(client, owner, listing, valid_for=1000):
     await done(client, owner, *listing.operations(owner.policy, valid_for))
+
+
+def release_of(bundle, **changes):
+    """Bob's, on his bond `publisher`."""
+    skill, bond = bundle.skill, bond_atom(BOB.account, "publisher")
+    stated = {
+        "name": skill.name,
+        "description": skill.description,
+        "permissions": skill.permissions,
+    }
+    return Release(**{**stated, "version": "1", "root": bundle.root, "bond": bond} | changes)
+
+
+def claim_of(issuer, statement, **changes):
+    """Of a release or an audit, for 1,000 Pulses. Carol rules on it."""
+    schema = RELEASE_SCHEMA if isinstance(statement, Release) else AUDIT_SCHEMA
+    formula = statement.formula(issuer.policy)
+    claim = Claim(issuer.account, schema, "", statement.encode(), formula, 1000)
+    return replace(claim, **{"adjudicator": JUDGED.adjudicator} | changes)

@@ -1,14 +1,13 @@
 """Commands that give an agent a release, and take it away."""
 
 import asyncio
-import sys
 import time
 from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from sion.cli.common import Connected, ask_line, connected, kappa_option
+from sion.cli.common import Connected, ask_line, connected, has_terminal, kappa_option
 from sion.cli.skills.supplying import (
     adjudicators_option,
     bundle_options,
@@ -87,7 +86,7 @@ async def install(
 
 
 async def _ask_consent(agent: str) -> None:
-    if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout)):
+    if not has_terminal():
         raise SionError(
             "nothing was signed, since nobody has consented; read what it may do, "
             "and add --accept-permissions"
