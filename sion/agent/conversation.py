@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from sion.agent.answers import Answer, Approve, Decline, Say
 from sion.agent.approval import PolicyToolset, allowance_for, request_of
+from sion.agent.aside import NeverAskingToolset, ask_aside
 from sion.agent.asking import Asker, Brake, TokenBudget
 from sion.agent.billing.entries import Payer
 from sion.agent.billing.metered import Metered
@@ -99,6 +100,7 @@ class Conversation:
         self._lineage = tuple(lineage)
         self._untold: list[str] = []
         self._must_recollect = False
+        self._turn_at_start = 0
         self._prices = Prices(self.settings.model_prices)
 
     @property
@@ -130,6 +132,18 @@ class Conversation:
     async def ask(self, prompt: Prompt, models: Sequence[Model] = ()) -> Reply:
         """A model call on the side, within the run's budgets."""
         return await self._asker().ask(models or self.models, prompt)
+
+    async def ask_aside(self, about: str, question: str, tools: Sequence[str]) -> None:
+        """Once a run has its answer: a few more turns within its limits, with only these tools."""
+        session, clock = self.session, self.runtime.clock
+        chosen = Toolset(self.toolset.tools[name] for name in tools)
+        toolset = NeverAskingToolset(guarded(chosen, session, clock))
+        turns = Turns(
+            *(session, self._view, self._asker(), self.models, toolset.listed, self.notice),
+            purpose="reflection",
+        )
+        turns_left = self.settings.turns_max - (session.turn - self._turn_at_start)
+        await ask_aside(turns, self._calls(toolset), about, question, turns_left)
 
     def tell(self, text: str) -> None:
         """A note of the runtime's, which the model gets before its next turn."""
@@ -178,8 +192,7 @@ class Conversation:
             for event in (Started(self.record), *asked, Ended(self.record)):
                 emit(event)
             return self.record
-        hold = self._quarantine.hold if self._quarantine else None
-        calls = Calls(session, self.toolset, emit, self.runtime.clock, self._before_step, hold)
+        calls, self._turn_at_start = self._calls(self.toolset), session.turn
         await self._take(answer, calls)
         if isinstance(answer, Say | Decline):
             for heed in self._equipment.after_said:
@@ -197,6 +210,11 @@ class Conversation:
             await step(self.record)
         emit(Ended(self.record))
         return self.record
+
+    def _calls(self, toolset: Toolset) -> Calls:
+        hold = self._quarantine.hold if self._quarantine else None
+        emit, clock = self.audience.on_event, self.runtime.clock
+        return Calls(self.session, toolset, emit, clock, self._before_step, hold)
 
     async def _take(self, answer: Answer | None, calls: Calls) -> None:
         """Stores the person's answer in one write."""

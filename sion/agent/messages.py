@@ -109,6 +109,8 @@ class Reply(Struct, frozen=True, tag="reply", omit_defaults=True):
     """None where the provider reported none."""
     cut_off: bool = False
     """It ended at the limit on an answer's tokens."""
+    aside: bool = False
+    """It answers a question that the runtime put after the run's own answer."""
 
 
 class CallResult(Struct, frozen=True, tag="result", omit_defaults=True):

@@ -198,9 +198,13 @@ class Session:
         yield from self.further_allowances()
 
     @property
+    def latest_replies(self) -> Iterator[Reply]:
+        """Newest first, and none that is an aside."""
+        return (x for x in reversed(self.messages) if isinstance(x, Reply) and not x.aside)
+
+    @property
     def last_said(self) -> str:
-        replies = (each for each in reversed(self.messages) if isinstance(each, Reply))
-        return next((reply.text for reply in replies if reply.text.strip()), "")
+        return next((reply.text for reply in self.latest_replies if reply.text.strip()), "")
 
     def answered(self, end: int | None = None) -> Iterator[tuple[Call, CallResult]]:
         """Each call that has a result before the position `end`, oldest first."""

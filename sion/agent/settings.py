@@ -59,6 +59,11 @@ class Settings(Struct, frozen=True, kw_only=True):
     memory: str | None = None
     """A log's id, in hex. Without one, a profile has its agent's own."""
 
+    skills: tuple[str, ...] = ()
+    """Folders, beside the agent's own."""
+    skill_approvals: bool = True
+    reflect: bool = True
+
     delegate: bool = False
     subagent_models: tuple[str, ...] = ()
     review_models: tuple[str, ...] = ()

@@ -34,12 +34,13 @@ class Turns:
     tools: Sequence[Tool]
     notice: Callable[[str], None]
     on_text: TextListener | None = None
+    purpose: str = "turn"
 
-    async def next_reply(self) -> Reply:
+    async def next_reply(self, *unstored: Note) -> Reply:
         if self.view.is_too_long:
             await self.view.compact(self._narrate)
         while True:
-            prompt = self._prompt()
+            prompt = self._prompt(*unstored)
             try:
                 reply = await self._ask(prompt)
             except ModelFailure as failure:
@@ -53,10 +54,9 @@ class Turns:
 
     async def closing_reply(self) -> Reply:
         """One last answer, from the token budget's reserve."""
-        prompt = self._prompt()
+        prompt = self._prompt(_CLOSING)
         prompt = with_fields(
             prompt,
-            messages=[*prompt.messages, _CLOSING],
             answer_tokens_max=min(prompt.answer_tokens_max, RESERVE_TOKENS),
             may_call=False,
         )
@@ -74,10 +74,13 @@ class Turns:
             self.notice(str(failure))
             return cut_off
 
-    def _prompt(self) -> Prompt:
-        record = self.session.record
+    def _prompt(self, *unstored: Note) -> Prompt:
+        record, messages = self.session.record, self.view.messages
+        messages += unstored
         tokens = record.settings.answer_tokens_max
-        return Prompt(record.system, self.view.messages, self.tools, tokens, cache_key=record.id)
+        return Prompt(
+            record.system, messages, self.tools, tokens, purpose=self.purpose, cache_key=record.id
+        )
 
     async def _ask(self, prompt: Prompt) -> Reply:
         size = self._fixed_size + self.view.size

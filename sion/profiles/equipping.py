@@ -10,6 +10,7 @@ from sion.agent.equipment import Equipment
 from sion.client import Client, Wallets
 
 if TYPE_CHECKING:
+    from sion.agent.tools.shell import Shell
     from sion.agent.workspace import Workspace
 
 TOOLS_LISTED_MAX = 40
@@ -22,9 +23,15 @@ def open_equipped_runtime(
 
 
 async def equip(conversation: Conversation, equipment: Equipment, stack: AsyncExitStack) -> None:
-    settings, workspace = conversation.settings, None
+    settings, workspace, shell = conversation.settings, None, None
     if settings.workspace is not None:
         workspace = await _add_workspace(conversation, equipment, Path(settings.workspace))
+        if settings.shell or settings.verify is not None:
+            shell = await _add_sandbox(conversation, equipment, workspace)
+    if conversation.record.parent is None:
+        from sion.skills.use.equipping import add_skills
+
+        await add_skills(conversation, equipment, shell if settings.shell else None)
     if settings.web:
         from sion.agent.tools.web import web_tools
 
@@ -58,14 +65,12 @@ async def _add_workspace(
         from sion.agent.tools.storage import storage_tools
 
         equipment.tools += storage_tools(conversation.sender, workspace)
-    if settings.shell or settings.verify is not None:
-        await _add_sandbox(conversation, equipment, workspace)
     return workspace
 
 
 async def _add_sandbox(
     conversation: Conversation, equipment: Equipment, workspace: "Workspace"
-) -> None:
+) -> "Shell":
     from sion.agent import vault
     from sion.agent.sandbox import open_sandbox
     from sion.agent.tools.shell import Shell
@@ -79,6 +84,7 @@ async def _add_sandbox(
     if (command := settings.verify) is not None:
         equipment.verify = lambda: shell.verify(command)
         equipment.briefing.append(f"When you finish, the command `{command}` checks your work.")
+    return shell
 
 
 async def _add_memory(

@@ -116,7 +116,7 @@ class Worker:
         elif record.status is not Status.DONE:
             self._fail(item, f"{record.status}: {record.why}")
         elif not (item.has_reported or item.question or item.blocked or item.failed):
-            if last_words := session.messages[-1].text.strip():
+            if last_words := next(session.latest_replies).text.strip():
                 Reporter(self.board, item, conversation).finish_with(last_words)
             else:
                 self._fail(item, "its model ended with no report and no words")

@@ -26,9 +26,9 @@ class Shell:
     ) -> None:
         self._sandbox = sandbox
         self._workspace = workspace
-        self._offline = Job("", workspace.root, seconds=settings.sandbox_seconds, redact=redact)
+        self.offline = Job("", workspace.root, seconds=settings.sandbox_seconds, redact=redact)
         self._job = replace(
-            self._offline,
+            self.offline,
             environment=secrets,
             network=settings.sandbox_network,
             hosts=settings.sandbox_hosts,
@@ -55,7 +55,7 @@ class Shell:
     async def verify(self, command: str) -> tuple[bool, Output]:
         """Whether it exits with 0. It has neither network nor secrets."""
         try:
-            finished, output = await self.run(replace(self._offline, command=command))
+            finished, output = await self.run(replace(self.offline, command=command))
         except CallFailed as error:
             return False, error.output
         return finished.status == 0, output

@@ -13,7 +13,7 @@ from sion.skills.bundles import SOURCE
 from sion.skills.skill import SKILL_FILE, Skill, read_skill, skill_file_among
 from sion.skills.sources import Source, read_source
 
-DEPTH_MAX = 4
+DEPTH_MAX = 6
 """Collections sort their skills into folders."""
 FOLDERS_MAX = 20_000
 """Beneath one that is given."""
