@@ -62,7 +62,7 @@ class InstructionsSubject:
         return len(version.encode())
 
     async def evaluate(self, version: str, evals: EvalSet) -> Report:
-        folders = [own_skills(self.profile.agent)]
+        folders = [*map(Path, self.profile.settings.skills), own_skills(self.profile.agent)]
         return await self.evaluator.evaluate(evals, folders, version or None)
 
     def keep(self, version: str, folder: Path) -> Path:

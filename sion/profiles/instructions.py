@@ -30,7 +30,7 @@ def undo(profile: Profile) -> Path:
     """It is a change like any other, so it can itself be undone."""
     if not (latest := _latest(folder := _folder(profile))):
         raise ProfileError(f"{profile.name} has no earlier instructions; --apply keeps them")
-    return change(profile, read_text(folder / f"{latest}.txt", "the instructions").strip() or None)
+    return change(profile, read_text(folder / f"{latest}.txt", "the instructions") or None)
 
 
 def _folder(profile: Profile) -> Path:

@@ -39,14 +39,31 @@ async def evaluator_of(flags: Flags) -> AsyncIterator[Evaluator]:
         yield evaluator
 
 
-def read_for(folder: Path, *paths: Path) -> tuple[Bundle, list[EvalSet]]:
-    """A skill, and evaluation sets that are meant for it."""
-    bundle, sets = Bundle.read(folder), list(map(EvalSet.read, paths))
-    for each in sets:
-        each.check_is_for(bundle.skill.name)
+def read_set(path: Path) -> EvalSet:
+    cases = EvalSet.read(path)
+    for warning in cases.warnings():
+        notice(f"{path}: {warning}")
+    return cases
+
+
+def read_for(folder: Path, evals: Path) -> tuple[Bundle, EvalSet]:
+    """A skill, and an evaluation set that is meant for it."""
+    bundle, cases = Bundle.read(folder), read_set(evals)
+    cases.check_is_for(bundle.skill.name)
     for warning in bundle.skill.warnings:
         notice(warning)
-    return bundle, sets
+    if path := cases.path_among(bundle.files):
+        notice(f"the skill holds its set as {path}, so a model can read the checks; move it out")
+    return bundle, cases
+
+
+def _check_trajectories(file: Path, folder: Path, evals: Path) -> None:
+    if not file.parent.is_dir():
+        raise SionError(f"there is no folder {file.parent} for --trajectories; make it")
+    if file.exists() and file.samefile(evals):
+        raise SionError("--trajectories would overwrite the evaluation set; name another file")
+    if file.resolve().is_relative_to(folder.resolve()):
+        raise SionError("--trajectories would change the skill; name a file outside it")
 
 
 @click.command("eval")
@@ -64,11 +81,10 @@ def eval_(
     folder: Path, evals: Path, trajectories: Path | None, as_json: bool, **flags: Any
 ) -> None:
     """Run a model with the skill in DIR on each case of a set. Exits 1 if a case fails."""
-    bundle, (cases,) = read_for(folder, evals)
-    if trajectories and not trajectories.parent.is_dir():
-        raise SionError(f"there is no folder {trajectories.parent} for --trajectories; make it")
-    if trajectories and trajectories.exists() and trajectories.samefile(evals):
-        raise SionError("--trajectories would overwrite the evaluation set; name another file")
+    bundle, cases = read_for(folder, evals)
+    version = {"skill": bundle.skill.name, "root": bundle.root.hex()}
+    if trajectories:
+        _check_trajectories(trajectories, folder, evals)
 
     async def run() -> Report:
         async with evaluator_of(flags) as evaluator:
@@ -76,7 +92,7 @@ def eval_(
 
     def on_result(result: CaseResult) -> None:
         if file is not None:
-            file.write(json.dumps(result.trajectory(cases), separators=(",", ":")) + "\n")
+            file.write(json.dumps(version | result.trajectory(cases), separators=(",", ":")) + "\n")
         if not as_json:
             print_lines(result.lines())
 
@@ -84,9 +100,7 @@ def eval_(
     with click.open_file(trajectories, "w", lazy=True) if trajectories else nullcontext() as file:
         report = run_stoppable(run())
     if as_json:
-        print_ascii_json(
-            {"skill": bundle.skill.name, "root": bundle.root.hex(), **report.as_json()}
-        )
+        print_ascii_json(version | report.as_json())
     else:
         click.echo(report.score)
     if report.failed:

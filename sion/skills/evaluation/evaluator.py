@@ -115,10 +115,11 @@ class Evaluator:
         return models
 
     def asker(self) -> Asker:
+        """For one job beside the cases. Like each of them, it has a token budget of its own."""
         chain = self.runtime.chain_for(
             self._payer(), self._prices(), lambda line: self.notice(self.redact(line))
         )
-        return Asker(chain, Brake(self.runtime.switch), TokenBudget())
+        return Asker(chain, Brake(self.runtime.switch), TokenBudget(self.settings.budget_tokens))
 
     async def _run(self, case: Case, settings: Settings, skills: Sequence[Path]) -> CaseResult:
         runtime, sponsor, transcript = self.runtime, self.sponsor, []

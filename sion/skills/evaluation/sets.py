@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -100,6 +100,20 @@ class EvalSet:
             raise _error(f'{source}, case "{twice}"', "$.id", "two cases have it; rename one")
         return cls(data, bundle_root(data), top.skill.strip().lower(), top.about, cases)
 
+    def warnings(self) -> Iterator[str]:
+        """A model may ask for a tool that it lacks, but such a check is more often a slip."""
+        for case in self.cases:
+            tools = [*(each.name for each in case.tools), *SKILL_TOOLS]
+            named = (name for check in case.checks if check != "done" for name in check.tools)
+            if (unknown := next((name for name in named if name not in tools), None)) is not None:
+                yield (
+                    f'case "{case.id}" checks calls of {unknown[:80]!r}, which is none of its '
+                    f"tools: {', '.join(tools)}"
+                )
+
+    def path_among(self, files: Mapping[str, bytes]) -> str | None:
+        return next((path for path, content in files.items() if content == self.data), None)
+
     def check_is_for(self, skill: str) -> None:
         if self.skill not in ("", skill):
             raise EvalSetError(
@@ -146,7 +160,7 @@ def _case(written: object, source: str, number: int) -> Case:
             place, "$.checks", 'it has no check, so it cannot fail; add one such as "done"'
         )
     for at, check in enumerate(case.checks):
-        if check != "done" and (problem := _check_problem(check, [*names, *SKILL_TOOLS])):
+        if check != "done" and (problem := _check_problem(check)):
             raise _error(place, f"$.checks[{at}]", problem)
     return case
 
@@ -178,11 +192,9 @@ def _stand_in_problem(stand_in: StandIn, earlier: list[str]) -> str | None:
     return None
 
 
-def _check_problem(check: Expectation, tools: list[str]) -> str | None:
+def _check_problem(check: Expectation) -> str | None:
     if sum(each is not None for each in astuple(check)) != 1:
         return _ADVICE["checks"]
-    if (unknown := next((name for name in check.tools if name not in tools), None)) is not None:
-        return f"the case has no tool {unknown[:80]!r}; add it, or name one of {', '.join(tools)}"
     if check.before and check.before.first == check.before.then:
         return '"first" and "then" are the same tool; name two'
     return None

@@ -46,9 +46,10 @@ class Mutator:
         brief = "\n\n".join(_brief(shown, report, history))
         messages: list[Message] = [PersonMessage(evaluator.redact(brief))]
         system, tokens = _SYSTEM.format(tool=tool.name), evaluator.settings.answer_tokens_max
+        asker = evaluator.asker()
         for _ in range(ASKS_MAX):
             prompt = Prompt(system, tuple(messages), [tool], tokens, purpose="evolution")
-            messages.append(reply := await evaluator.asker().ask(self._models, prompt))
+            messages.append(reply := await asker.ask(self._models, prompt))
             for call in reply.calls:
                 try:
                     await checked.admit(call)

@@ -93,6 +93,14 @@ class SkillSubject:
         return (folder / ".partial").rename(folder / version.skill.name)
 
 
+def check_held_out(held_out: EvalSet, skill: Bundle) -> None:
+    held_out.check_is_for(skill.skill.name)
+    if path := held_out.path_among(skill.files):
+        raise SionError(
+            f"the held-out set is the skill's file {path}, which the mutator sees; move it out"
+        )
+
+
 def _shown_files(version: Bundle) -> Iterator[str]:
     room = FILES_SHOWN_BYTES_MAX
     for path, content in sorted(version.files.items()):

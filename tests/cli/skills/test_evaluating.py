@@ -1,8 +1,10 @@
 import asyncio
 import json
+import shutil
 
 import pytest
 
+from sion.skills.bundles import Bundle
 from tests.commands import invoke
 from tests.model_servers import Answer, model_server
 from tests.skills.cases import EXAMPLES, case, set_bytes
@@ -24,6 +26,7 @@ def test_results_and_labelled_trajectories(tmp_path):
     passed, failed = map(json.loads, file.read_text().splitlines())
     assert (passed["case"], passed["passed"], passed["outcome"]) == ("basic", True, "done")
     assert (failed["case"], failed["passed"], failed["failures"]) == ("stranger", False, [FAILURE])
+    assert (passed["skill"], passed["root"]) == ("refunds", Bundle.read(SKILL).root.hex())
     assert passed["messages"][-1] == {"role": "assistant", "content": "I refunded the order."}
     assert "- refunds: Refunds an order." in passed["messages"][2]["content"]
     assert json.loads(invoke("agent sessions --json").out) == []
@@ -35,6 +38,22 @@ def test_results_and_labelled_trajectories(tmp_path):
 def test_a_strangers_id_forges_no_line(tmp_path):
     (evals := tmp_path / "set.json").write_bytes(set_bytes(case("a\npass  b", [{"says": "zz"}])))
     assert evaluate(evals=evals, code=1).lines[0] == r"FAIL  a\npass  b"
+
+
+def test_a_call_of_a_tool_that_the_case_lacks_counts(tmp_path):
+    barred = case(task="Erin asks.", checks=[{"not_called": {"tool": "ledger_pay"}}])
+    (evals := tmp_path / "set.json").write_bytes(set_bytes(barred))
+    printed = evaluate(evals=evals, code=1)
+    assert "not_called: it called ledger_pay" in printed.out
+    assert "checks calls of 'ledger_pay', which is none of its tools" in printed.err
+
+
+def test_a_set_within_the_skill_is_warned_of_and_trajectories_stay_out(tmp_path):
+    shutil.copy(EVALS, skill := shutil.copytree(SKILL, tmp_path / "refunds"))
+    command = f"skill eval {skill} --evals {EVALS} --model {MODEL} --trajectories {skill}/SKILL.md"
+    warning, error = invoke(command, code=1).err.splitlines()
+    assert "holds its set as refunds-evals.json" in warning
+    assert "would change the skill" in error
 
 
 def test_what_cannot_start_loses_nothing(tmp_path):

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import shutil
 import signal
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import pytest
 from msgspec.structs import replace
 
 from sion.agent import Settings
+from sion.agent.asking import KillSwitch
+from sion.agent.sessions import agents_folder
 from sion.profiles.store import Profile, Profiles
 from sion.skills.bundles import Bundle, read_files
 from sion.skills.sources import own_skills
@@ -102,6 +105,20 @@ def test_a_training_case_cannot_be_held_out(evolve, scripted, tmp_path):
     assert "the held-out case 'other' is the same as one in --evals" in printed.err
 
 
+def test_a_set_within_the_skill_cannot_be_held_out(evolve, scripted, sets, tmp_path):
+    shutil.copy(tmp_path / "held-out.json", tmp_path / "words" / "tests.json")
+    printed = invoke(f"{evolve} --mutator {scripted()} {sets[1]}", code=1)
+    assert "the skill's file tests.json, which the mutator sees" in printed.err
+
+
+def test_the_mutator_is_held_to_the_token_budget(evolve, scripted, tmp_path):
+    (tmp_path / "words" / "long.md").write_text("x" * 30_000)
+    limits = "--budget-tokens 6000 --max-tokens 100"
+    printed = invoke(f"{evolve} --mutator {scripted(propose('+alpha'))} {limits}", code=1)
+    assert printed.lines[0].startswith("the original: 1 of 3 cases passed")
+    assert "raise --budget-tokens" in printed.err
+
+
 @pytest.mark.parametrize("model", ["anthropic:m", "openai-chat:m", "openai-responses:m"])
 async def test_what_a_mutator_is_told(model, tmp_path, scripted, sets, monkeypatch):
     skill = write_skill(tmp_path, "words", {"notes.md": "Some notes."}, body="+alpha")
@@ -131,6 +148,20 @@ async def test_an_outage_keeps_the_best_so_far(evolve, sets, monkeypatch):
     assert body_of(printed.lines[-1], "unchecked") == "+alpha +bravo"
 
 
+async def test_the_kill_switch_cuts_the_mutator_off(evolve, monkeypatch):
+    def answer(body):
+        if len(server.requests) == 1:
+            return proposal("+alpha +bravo")
+        KillSwitch(agents_folder()).set(True)
+        return Stream([], "silence")
+
+    async with model_server(answer) as server:
+        server.stand_in(monkeypatch)
+        printed = await asyncio.to_thread(invoke, f"{evolve} --mutator local:m", code=1)
+    assert printed.err.startswith("error: the kill switch is on")
+    assert body_of(printed.lines[-1]) == "+alpha +bravo"
+
+
 async def test_ctrl_c_keeps_the_best_so_far(evolve, monkeypatch):
     def answer(body):
         if len(server.requests) == 1:
@@ -153,7 +184,7 @@ def add_profile(**settings):
     return profile
 
 
-@pytest.mark.parametrize("old", [None, "Be brief."])
+@pytest.mark.parametrize("old", [None, "Be brief.\n"])
 def test_a_profile_changes_only_with_apply_and_can_go_back(old, scripted, sets):
     write_skill(own_skills(AGENT), "words", body="+alpha")
     profile = add_profile(models=(scripted(*KNOWS_WORDS),), instructions=old, web=True)
@@ -173,6 +204,19 @@ def test_a_profile_changes_only_with_apply_and_can_go_back(old, scripted, sets):
     for expected in (evolved, profile, evolved):
         assert Profiles().load("clerk") == expected
         invoke("agent evolve clerk --undo")
+
+
+def test_a_profiles_draft_is_tried_with_its_skills_and_applied_later(scripted, sets, tmp_path):
+    folder = write_skill(tmp_path / "given", "words", body="+alpha").parent
+    add_profile(models=(scripted(*KNOWS_WORDS),), skills=(str(folder),))
+    mutator = scripted(*(propose(text, tool="propose_instructions") for text in [" ", "+bravo"]))
+    printed = invoke(f"agent evolve clerk {sets[0]} --mutator {mutator} --generations 2")
+    assert "  dropped (text): its instructions are empty, or are no text" in printed.lines
+    assert "the best is variant 2: 2 of 3 cases passed, 6 bytes" in printed.lines
+    command = printed.lines[-1].split("`")[1].removeprefix("sion ")
+    assert "goes alone" in invoke(f"{command} --undo", code=2).err
+    assert json.loads(invoke(f"{command} --json").out)["instructions"] == "+bravo"
+    assert json.loads(invoke("agent evolve clerk --undo --json").out)["instructions"] is None
 
 
 async def test_cases_and_mutator_share_the_profiles_budget(monkeypatch, sets):

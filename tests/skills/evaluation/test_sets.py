@@ -31,6 +31,22 @@ def test_names_and_keywords_are_tidied_and_inputs_are_not():
     assert tidied.checks[1].called.fields == {"name": " Erin "}
 
 
+@pytest.mark.parametrize(
+    "check",
+    [
+        {"asked": "pay"},
+        {"called": {"tool": "pay"}},
+        {"not_called": {"tool": "pay"}},
+        {"before": {"first": "skill_read", "then": "pay"}},
+    ],
+)
+def test_a_check_of_a_tool_that_the_case_lacks_is_warned_of(check):
+    cases = set_of(case("has", [check], tools=[{"name": "pay"}]), case("lacks", ["done", check]))
+    assert list(cases.warnings()) == [
+        """case "lacks" checks calls of 'pay', which is none of its tools: skill_read, skill_file"""
+    ]
+
+
 def nested(depth):
     return json.loads("[" * depth + "]" * depth)
 
@@ -53,13 +69,6 @@ def answering(**answer):
         (case(checks=[{"says": "a", "at_most_calls": 0}]), ", checks[0]: a check is"),
         (case(checks=[{"says": ""}]), ", checks[0].says: expected some text"),
         (case(checks=[{"at_most_calls": -1}]), ", checks[0].at_most_calls: expected `int` >= 0"),
-        (case(checks=["done", {"asked": "pay"}]), ", checks[1]: the case has no tool 'pay'"),
-        (case(checks=[{"called": {"tool": "pay"}}]), ", checks[0]: the case has no tool 'pay'"),
-        (case(checks=[{"not_called": {"tool": "x"}}]), ", checks[0]: the case has no tool 'x'"),
-        (
-            case(checks=[{"before": {"first": "skill_read", "then": "x"}}]),
-            ", checks[0]: the case has no tool 'x'",
-        ),
         (
             case(checks=[{"before": {"first": "skill_read", "then": "skill_read"}}]),
             ', checks[0]: "first" and "then" are the same tool',
