@@ -112,8 +112,8 @@ async def post(
     required = {(await find_claim(on.client, on.wallets, each)).id for each in items_of(requires)}
     acceptance = Acceptance(
         tuple(sorted(required)),
-        tuple(sorted({await on.account(each) for each in items_of(verifiers)})),
-        tuple(sorted({await on.account(each) for each in items_of(must_attest)})),
+        await accounts_of(on, verifiers),
+        await accounts_of(on, must_attest),
         min_attestations,
         policy,
         judge,
@@ -142,6 +142,10 @@ async def post(
         note(posting.caution)
 
 
+async def accounts_of(on: Connected, lists: Sequence[str]) -> tuple[bytes, ...]:
+    return tuple(sorted({await on.account(each) for each in items_of(lists)}))
+
+
 def _is_given(option: str) -> bool:
     return click.get_current_context().get_parameter_source(option) is not ParameterSource.DEFAULT
 
@@ -160,7 +164,7 @@ async def attest(on: Connected, wallet: str, task: str, file: str, bond: str) ->
     """Vouch, on a bond, that FILE passes as TASK's output. FILE may be an output's digest."""
     verifier, found = on.wallets.load(wallet), await on.client.task(task)
     claim = await draft_attestation(on.client, verifier, found, _output(file), bond.strip())
-    await _publish(on, verifier, claim)
+    await publish_claim(on, verifier, claim)
 
 
 @task.command(context_settings={"show_default": True})
@@ -191,7 +195,7 @@ async def verify(
         raise SionError("the output did not pass, so nothing was signed")
     found = await on.client.task(found.id)
     claim = await draft_attestation(on.client, verifier, found, digest, bond.strip())
-    await _publish(on, verifier, claim)
+    await publish_claim(on, verifier, claim)
 
 
 @task.command()
@@ -204,7 +208,14 @@ async def submit(
     on: Connected, wallet: str, task: str, file: str, attestations: Sequence[str]
 ) -> None:
     """Deliver FILE as TASK's output: publish the result on WALLET's bond, and settle."""
-    worker, found, output = on.wallets.load(wallet), await on.client.task(task), _output(file)
+    await deliver(
+        on, on.wallets.load(wallet), await on.client.task(task), _output(file), attestations
+    )
+
+
+async def deliver(
+    on: Connected, worker: Wallet, found: Found[Task], output: bytes, attestations: Sequence[str]
+) -> None:
     attested = await _claims(on, attestations)
     delivery = await draft_delivery(on.client, on.wallets, worker, found, output, attested)
     if delivery.publishing:
@@ -304,7 +315,7 @@ async def _claims(on: Connected, lists: Sequence[str]) -> tuple[bytes, ...]:
     return tuple(dict.fromkeys(each.id for each in found))
 
 
-async def _publish(on: Connected, issuer: Wallet, claim: Claim) -> None:
+async def publish_claim(on: Connected, issuer: Wallet, claim: Claim) -> None:
     """A second try in the same Pulse drafts the same claim, which is then there already."""
     if await if_found(on.client.claim(claim.id)) is None:
         exit_unless_ok(await on.send(issuer, IssueClaim.of(claim)))

@@ -77,13 +77,13 @@ async def draft_posting(
         raise SionError(f"the check has no {CHECK_SCRIPT}, which is what verifiers run; add one")
     if acceptance.detection_permille == 0:
         raise SionError("no result can pass with a detection of 0; give --detection 1 to 1000")
-    caution = await _check_adjudicator(client, wallets, acceptance, worker, amount)
+    caution = await check_adjudicator(client, wallets, acceptance, worker, amount)
     operation = PostTask(b"", amount, deadline, worker, acceptance, payer.id if payer else None)
     spec = await asyncio.to_thread(TaskFiles().keep_spec, description, check)
     return Posting(replace(operation, spec=spec.digest), spec, caution)
 
 
-async def _check_adjudicator(
+async def check_adjudicator(
     client: Client, wallets: Wallets, acceptance: Acceptance, worker: bytes | None, amount: int
 ) -> str | None:
     if acceptance.adjudicator is None:
@@ -121,7 +121,7 @@ async def draft_delivery(
         name = await asyncio.to_thread(wallets.name_of, hired)
         raise SionError(f"task {short(task.id)} is for {name} alone")
     result = await draft_result(client, worker, task, output, attestations)
-    await _check_attestations(client, task, output, attestations)
+    await _check_attestations(client, worker, task, output, attestations)
     await _check_backing(client, worker, task, result)
 
     files, relied_until = TaskFiles(), task.pulse + task.value.acceptance.reliance_pulses
@@ -134,7 +134,7 @@ async def draft_delivery(
 
 
 async def _check_attestations(
-    client: Client, task: Found[Task], output: bytes, attestations: Sequence[bytes]
+    client: Client, worker: Wallet, task: Found[Task], output: bytes, attestations: Sequence[bytes]
 ) -> None:
     acceptance = task.value.acceptance
     awaited = set(acceptance.verifiers)
@@ -144,6 +144,11 @@ async def _check_attestations(
             raise SionError(
                 f"claim {short(identifier)} does not attest output {output.hex()} for this task; "
                 "submit exactly the output that was attested"
+            )
+        if claim.issuer == worker.account:
+            raise SionError(
+                f"claim {short(identifier)} is {worker.name}'s own, and nobody may attest their "
+                "own result; have another of the task's verifiers attest it"
             )
         if claim.issuer not in awaited or claim.adjudicator != acceptance.adjudicator:
             raise SionError(
@@ -155,7 +160,7 @@ async def _check_attestations(
     if len(attestations) < needed or awaited & set(acceptance.must_attest):
         raise Unattested(
             f"task {short(task.id)} is paid only with {counted(needed, 'attestation')} of its "
-            f"output, {output.hex()}; have its verifiers run `sion task verify` or `attest`, and "
+            f"output, {output.hex()}; have its verifiers verify or attest it, and "
             "give their claims with --attestations"
         )
 

@@ -46,11 +46,15 @@ async def draft_attestation(
     if verifier.account not in task.value.acceptance.verifiers:
         raise SionError(f"{verifier.name} is not among the verifiers of task {short(task.id)}")
     policy = (await client.signer(verifier)).keys.public.policy
-    staked = await _bond(client, verifier, bond)
-    check_unbroken(verifier, staked)
-    formula = attestation_formula(policy, staked.id)
+    formula = attestation_formula(policy, (await staked_bond(client, verifier, bond)).id)
     subject = f"the output for task {short(task.id)} passes"
     return _about(task, output, verifier, ATTESTATION_SCHEMA, subject, formula)
+
+
+async def staked_bond(client: Client, wallet: Wallet, label: str) -> Bond:
+    """The wallet's bond for a new claim to rest on."""
+    check_unbroken(wallet, bond := await _bond(client, wallet, label))
+    return bond
 
 
 async def _bond(client: Client, wallet: Wallet, label: str) -> Bond:
