@@ -16,7 +16,7 @@ from sion.cli.common import (
     print_lines,
 )
 from sion.cli.run_options import model_options
-from sion.cli.skills.evaluating import evals_option, evaluator_of
+from sion.cli.skills.evaluating import evals_option, evaluator_of, read_set
 from sion.cli.tasks import (
     accounts_of,
     attestations_option,
@@ -33,7 +33,6 @@ from sion.client.units import parse_pulses
 from sion.errors import SionError
 from sion.ledger.claims import VALID_FOR_MAX
 from sion.skills.bundles import Bundle
-from sion.skills.evaluation.sets import EvalSet
 from sion.skills.promotion.evidence import Bounty, find_bounty
 from sion.skills.promotion.judging import check_variant, keep_set, set_of
 from sion.skills.promotion.posting import (
@@ -63,7 +62,7 @@ async def vouch(
     on: Connected, wallet: str, evals: Path, bond: str, adjudicator: str, valid_for: str
 ) -> None:
     """Say, on a bond, that an evaluation set is a fair test. A bounty can require the claim."""
-    issuer, cases, status = on.wallets.load(wallet), EvalSet.read(evals), await on.client.status()
+    issuer, cases, status = on.wallets.load(wallet), read_set(evals), await on.client.status()
     judge = await find_adjudicator(on.client, on.wallets, adjudicator)
     pulses = parse_pulses(valid_for, status.pulse_ms)
     claim = await draft_voucher(on.client, issuer, cases, bond.strip(), judge, pulses)
@@ -114,7 +113,7 @@ async def bounty(
 ) -> None:
     """Put money in escrow for a version of RELEASE that verifiers find to pass a set's cases."""
     client, wallets = on.client, on.wallets
-    poster, escrow, cases = wallets.load(wallet), parse_usd(amount), EvalSet.read(evals)
+    poster, escrow, cases = wallets.load(wallet), parse_usd(amount), read_set(evals)
     published, status = await find_release(client, wallets, release), await client.status()
     wanted = [each.strip() for listed in to_pass for each in listed.split(",") if each.strip()]
     spec = spec_for(published, await obtain_bundle(client, published, bundle), cases, wanted)
