@@ -18,13 +18,12 @@ from sion.agent.tools import CallFailed, Output, SkillUse, Tool, object_schema
 from sion.agent.workspace.documents import Document, NotText
 from sion.agent.workspace.tree import Tree, cleaned, failing_to, is_file, is_folder, name_of
 from sion.skills.bundles import BUNDLE_BYTES_MAX, is_left_out
-from sion.skills.use.catalogue import best_matches, catalogue
+from sion.skills.use.catalogue import TOPIC, best_matches, catalogue
 from sion.skills.use.folders import Found, load
 from sion.text import printable
 
 PAGE_CHARACTERS = 60_000
 FILES_LISTED_MAX = 100
-TOPIC = "list of skills"
 
 STRING = {"type": "string"}
 
@@ -39,9 +38,9 @@ class Reader:
         async def recollect() -> Mapping[str, Output]:
             if not (skills := self.skills()):
                 return {TOPIC: Output("")}
-            said = (each for each in reversed(session.messages) if isinstance(each, PersonMessage))
-            asked = [*(each.text for each in islice(said, 1)), session.record.task]
-            return {TOPIC: Output(await asyncio.to_thread(catalogue, skills, asked))}
+            said = (x.text for x in reversed(session.messages) if isinstance(x, PersonMessage))
+            topics = await asyncio.to_thread(catalogue, skills, session.record.task, next(said, ""))
+            return {topic: Output(text) for topic, text in topics.items()}
 
         equipment.recollect.append(recollect)
         equipment.tools += [
@@ -64,9 +63,9 @@ class Reader:
             ),
         ]
 
-    def find(self, name: str) -> Found:
+    def find(self, call: Call) -> Found:
         """It blocks."""
-        skills, name = self.skills(), name.strip().lower()[:1000]
+        skills, name = self.skills(), name_in(call)[:1000]
         if name in skills:
             return skills[name]
         matches = best_matches(skills, name) or get_close_matches(name, skills)
@@ -74,7 +73,7 @@ class Reader:
         raise CallFailed(f"there is no skill named {name[:80]!a}{advice}")
 
     def _read(self, call: Call) -> Output:
-        found = self.find(call.input["name"])
+        found = self.find(call)
         parts = [f"# {found.skill.name}", self.redact(found.skill.body).strip()]
         if len(parts[1]) > PAGE_CHARACTERS:
             parts[1] = self._page(found.skill.head + found.skill.body, 0, found.file.name)
@@ -84,7 +83,7 @@ class Reader:
         return output_of(found, "\n\n".join(parts), is_read=True)
 
     def _file(self, call: Call) -> Output:
-        found, given = self.find(call.input["name"]), call.input["path"]
+        found, given = self.find(call), call.input["path"]
         path, tree = locate(found, given), _tree(found)
         with failing_to("read", given):
             if (status := tree.status(path)) and is_folder(status):
@@ -124,10 +123,19 @@ def output_of(found: Found, text: str, *, is_read: bool = False) -> Output:
     )
 
 
+def name_in(call: Call) -> str:
+    return str(call.input["name"]).strip().lower()
+
+
+def spelled(given: str) -> str:
+    """A path as a model wrote it, in the one spelling that rules are held to."""
+    return cleaned(given.strip().removeprefix("/skill/").replace("\\", "/"))
+
+
 def locate(found: Found, given: str) -> str:
     """From the skill's top, with links resolved. It blocks."""
     try:
-        named = cleaned(given.strip().removeprefix("/skill/").replace("\\", "/"))
+        named = spelled(given)
         path = _tree(found).follow(named)
     except CallFailed:
         path = None

@@ -23,7 +23,7 @@ from sion.skills.bundles import Bundle
 from sion.skills.connections import ConnectionLog, undeclared
 from sion.skills.use.folders import Found
 from sion.skills.use.library import Library
-from sion.skills.use.reading import STRING, Reader, locate, output_of, read_bytes
+from sion.skills.use.reading import STRING, Reader, locate, name_in, output_of, read_bytes, spelled
 from sion.skills.use.releases import Withheld, checked_bundle
 from sion.skills.use.scripts import MOUNT, Script
 from sion.text import clipped
@@ -48,7 +48,7 @@ class Runner:
             Effect.EXTERNAL if self._why_offline() is None else Effect.WRITE,
             self._call,
             journaled=False,
-            paths=lambda call: [f"{call.input['name']}/{call.input['script']}"],
+            paths=_paths,
         )
 
     def _why_offline(self) -> str | None:
@@ -58,7 +58,7 @@ class Runner:
         return "--sandbox-network is none" if settings.sandbox_network == "none" else None
 
     async def _call(self, call: Call) -> Output:
-        found = await asyncio.to_thread(self.reader.find, call.input["name"])
+        found = await asyncio.to_thread(self.reader.find, call)
         try:
             await self.library.check(found)
             script = await asyncio.to_thread(self._script, found, call)
@@ -155,6 +155,13 @@ class Runner:
         except SionError:
             keyed = wallet.signer or wallet
             return await asyncio.to_thread(SigningKeys, keyed.seeds[0], keyed.policy)
+
+
+def _paths(call: Call) -> list[str]:
+    try:
+        return [f"{name_in(call)}/{spelled(call.input['script'])}"]
+    except CallFailed:
+        return []
 
 
 def _marked(found: Found, output: Output) -> Output:

@@ -27,7 +27,7 @@ from sion.skills.skill import (
 )
 from sion.skills.sources import Source, read_source, write_source
 from sion.skills.use.library import Library
-from sion.skills.use.reading import STRING
+from sion.skills.use.reading import STRING, name_in
 from sion.store.files import locked, write_file
 from sion.trust.releases import NAME_LENGTH_MAX, Permissions, is_name
 
@@ -49,7 +49,7 @@ class Writer:
             Effect.WRITE,
             self._write,
             journaled=False,
-            paths=lambda call: [_name(call)],
+            paths=lambda call: [name_in(call)],
             why_held=self._why_held,
         )
 
@@ -61,14 +61,14 @@ class Writer:
         if self._source() == Source():
             return None
         await self.library.reload()
-        found = self.library.shelf.skills.get(_name(call))
+        found = self.library.shelf.skills.get(name_in(call))
         if found and found.source == Source():
             kind = "confidential" if self._source().confidential else "tainted"
             return f"a {kind} session would replace the skill {found.skill.name}"
         return None
 
     async def _write(self, call: Call) -> str:
-        name, redact = _name(call), self.conversation.redact
+        name, redact = name_in(call), self.conversation.redact
         # A marked session goes by what `_why_held` saw, so it replaces nothing that came since.
         if (source := self._source()) == Source():
             await self.library.reload()
@@ -114,10 +114,6 @@ def write_skill(
     write_file(existing or folder / SKILL_FILE, content)
     if source == Source():
         (folder / SOURCE).unlink(missing_ok=True)
-
-
-def _name(call: Call) -> str:
-    return str(call.input["name"]).strip().lower()
 
 
 def _skill_file(folder: Path) -> Path | None:
