@@ -28,10 +28,6 @@ async def equip(conversation: Conversation, equipment: Equipment, stack: AsyncEx
         workspace = await _add_workspace(conversation, equipment, Path(settings.workspace))
         if settings.shell or settings.verify is not None:
             shell = await _add_sandbox(conversation, equipment, workspace)
-    if conversation.record.parent is None:
-        from sion.skills.use.equipping import add_skills
-
-        await add_skills(conversation, equipment, shell if settings.shell else None)
     if settings.web:
         from sion.agent.tools.web import web_tools
 
@@ -41,10 +37,14 @@ async def equip(conversation: Conversation, equipment: Equipment, stack: AsyncEx
         from sion.teams.delegation import add_delegation
 
         await add_delegation(conversation, equipment)
-    # Memory's tools are in every profile, so they do not decide how a server's are reached.
+    # Every profile has skills' and memory's tools, so they do not decide how MCP's are reached.
     room = TOOLS_LISTED_MAX - len(equipment.tools)
-    if conversation.record.parent is None and (conversation.record.profile or settings.memory):
-        await _add_memory(conversation, equipment, stack)
+    if conversation.record.parent is None:
+        from sion.skills.use.equipping import add_skills
+
+        await add_skills(conversation, equipment, shell if settings.shell else None)
+        if conversation.record.profile or settings.memory:
+            await _add_memory(conversation, equipment, stack)
     if settings.mcp:
         await _add_mcp(conversation, equipment, stack, room)
 
