@@ -93,7 +93,7 @@ _OTHER_OPTIONS = (
     _one("--sandbox-image", "sandbox_image", "NAME@DIGEST", "Docker's, in place of bubblewrap."),
     _one(
         *("--sandbox-network", "sandbox_network", "none|declared|host"),
-        "No network, the hosts of --sandbox-host, or all that this machine has.  [default: none]",
+        "None, the hosts of --sandbox-host or a skill, or all of this machine's.  [default: none]",
         click.Choice(("none", "declared", "host"), case_sensitive=False),
     ),
     _many("--sandbox-host", "sandbox_hosts", "HOST[:PORT]", "Such as '*.example.org'."),
@@ -107,6 +107,9 @@ _OTHER_OPTIONS = (
     _switch("--storage", "storage", "Let it pay for storing workspace files."),
     _many("--mcp", "mcp", "NAME", "The tools of a server from `sion agent mcp add`."),
     _MEMORY_OPTION,
+    _many("--skills", "skills", "DIR", "A folder of skills. The first takes those that it writes."),
+    _switch("--no-skill-approvals", "skill_approvals", "Ignore allowed-tools.", value=False),
+    _switch("--no-reflect", "reflect", "Never ask it whether to write a skill.", value=False),
     _switch("--delegate", "delegate", "Let it spawn subagents, hire, and be hired."),
     _many("--subagent-model", "subagent_models", "MODEL", "Else the run's own."),
     _many("--review-model", "review_models", "MODEL", "Judges subagents' and workers' results."),
@@ -219,8 +222,8 @@ def _seconds(text: str) -> int:
     return milliseconds // 1000
 
 
-def _folder(text: str) -> str:
-    checked_text(text, "--workspace")
+def _folder(text: str, flag: str = "--workspace") -> str:
+    checked_text(text, flag)
     return str(expanded(text).absolute())
 
 
@@ -232,6 +235,7 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "model_prices": _prices,
     "system": lambda path: checked_text(read_text(path, "the system prompt"), "the system prompt"),
     "workspace": _folder,
+    "skills": lambda texts: tuple(dict.fromkeys(_folder(text, "--skills") for text in texts)),
     "verify": lambda text: checked_text(text, "--verify"),
     "sandbox_seconds": _seconds,
     "allow_private": lambda texts: tuple(map(parse_host_port, items_of(texts))),
