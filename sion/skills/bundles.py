@@ -1,7 +1,7 @@
 """A skill's files as one bundle: from a folder, from bytes, and into a folder again. It blocks."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -12,6 +12,8 @@ from sion.store.files import sion_home, write_file
 
 BUNDLE_BYTES_MAX = 32 << 20
 FILES_MAX = 4096
+FOLDERS_MAX = 4096
+DEPTH_MAX = 32
 NAME_BYTES_MAX = 200
 """Of one file or folder. File systems take 255."""
 
@@ -42,12 +44,7 @@ class Bundle:
         _check_size(len(files), 0)
         data = encode_bundle(files)
         _check_size(0, len(data))
-        for path in files:
-            for name in path.split("/"):
-                if is_left_out(name):
-                    raise BundleError(f"a bundle may hold no {name}, and this one has {path!r}")
-                if len(name) > NAME_BYTES_MAX:
-                    raise BundleError(f"{name[:40]!r}… is over {NAME_BYTES_MAX} letters; rename it")
+        _check_paths(files)
         if (file := skill_file_among(files)) is None:
             raise BundleError(f"{folder or 'the bundle'} has no {SKILL_FILE} at its top; add one")
         named = folder.resolve().name if folder else None
@@ -121,6 +118,23 @@ def _entries(top: Path) -> Iterator[os.DirEntry[str]]:
                     raise BundleError(
                         f"{entry.path!a} is a link or a special file; put a copy in its place"
                     )
+
+
+def _check_paths(paths: Iterable[str]) -> None:
+    folders: set[tuple[str, ...]] = set()
+    for path in paths:
+        names = tuple(path.split("/"))
+        for name in names:
+            if is_left_out(name):
+                raise BundleError(f"a bundle may hold no {name}, and this one has {path!r}")
+            if len(name) > NAME_BYTES_MAX:
+                raise BundleError(f"{name[:40]!r}… is over {NAME_BYTES_MAX} letters; rename it")
+        if len(names) - 1 > DEPTH_MAX:
+            raise BundleError(f"{path[:40]!r}… lies over {DEPTH_MAX} folders deep; move it up")
+        # A folder takes two bytes in a bundle, and a block on the disk.
+        folders.update(names[:depth] for depth in range(1, len(names)))
+        if len(folders) > FOLDERS_MAX:
+            raise BundleError(f"a skill has at most {FOLDERS_MAX} folders; leave some out")
 
 
 def _check_size(files: int, size: int) -> None:

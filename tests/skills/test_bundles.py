@@ -31,6 +31,8 @@ def test_a_folder_and_its_copies_have_one_root(tmp_path):
         ([".Source"], "may hold no .Source"),
         (["lib/__pycache__/a.pyc"], "may hold no __pycache__"),
         (["x" * 300], "rename it"),
+        (["a/" * 33 + "b"], "over 32 folders deep"),
+        ([f"{n}/{'a/' * 30}b" for n in range(133)], "at most 4096 folders"),
         ([str(n) for n in range(bundles.FILES_MAX)], "at most 4096 files"),
     ],
     ids=lambda value: str(value)[:20],

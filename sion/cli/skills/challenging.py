@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from sion.cli.common import Connected, connected, json_option, print_ascii_json, print_line
-from sion.cli.skills.supplying import bundle_options, print_others_fields, sender_of
+from sion.cli.skills.supplying import bundle_options, print_others_fields, remark, sender_of
 from sion.client import parse_usd
 from sion.client.sentences.phrases import listed
 from sion.errors import SionError
@@ -38,6 +38,10 @@ async def challenge(
     """Challenge every bond behind RELEASE, with the log of a script that overreached."""
     sender, amount, name = sender_of(on, wallet), parse_usd(deposit), on.wallets.name_of
     published = await find_release(on.client, on.wallets, release)
+    if "/" in release:
+        latest, published = published, await challenging.relied_on(on.client, published, log)
+        if published.id != latest.id:
+            sender.note(f"the cover here is on {published}, so that is challenged, not the latest")
     if published.info.status == "Falsified":
         click.echo(f"{published} is falsified already, so nothing was signed.")
         return
@@ -58,6 +62,10 @@ async def challenge(
     for each in waiting:
         click.echo(
             f"  sion skill evidence LOG --challenge {short(each.id)} --bundle BUNDLE --replay"
+        )
+    if last := await challenging.cover_ends(on.client, published):
+        click.echo(
+            f"The cover pays if the release falls by Pulse {last}; installing again renews it."
         )
 
 
@@ -82,12 +90,16 @@ async def evidence(
     """Check the signed log in FILE, and say what it shows. It exits with 1 if that is nothing."""
     examined = await examine(on.client, file, challenge, needs_bundle=replay, **whence)
     log, found, name = examined.exhibit.signed.log, examined.challenge, on.wallets.name_of
-    tried = places(examined.undeclared)
+    published, tried = examined.published, places(examined.undeclared)
     again = places(await examined.replayed(sandbox_image)) if replay else None
     if as_json:
-        named = {"digest": examined.exhibit.digest.hex(), "challenge": found and found.id.hex()}
+        named = {
+            "digest": examined.exhibit.digest.hex(),
+            "challenge": found and found.id.hex(),
+            "release": published and published.id.hex(),
+        }
         hosts = {"declared": examined.permissions.hosts, "undeclared": tried, "replayed": again}
-        print_ascii_json({**named, "log": readable(log), **hosts})
+        print_ascii_json({**named, "log": readable(log), **hosts, "cautions": examined.cautions()})
     else:
         by = found and f"{found.id.hex()}, {found.value.status}, by {name(found.value.challenger)}"
         print_others_fields(
@@ -95,6 +107,7 @@ async def evidence(
                 ("evidence", examined.exhibit.digest.hex()),
                 ("challenge", by or None),
                 ("signed by", f"{name(bytes.fromhex(log.account))}, for agent {log.agent[:8]}"),
+                ("release", f"{published} by {name(published.publisher)}" if published else None),
                 ("root", log.root),
                 ("script", clipped(shlex.join([log.script, *log.args]), 1000)),
                 ("declared", ", ".join(examined.permissions.hosts) or "none"),
@@ -102,6 +115,7 @@ async def evidence(
                 ("replayed", None if again is None else listed(again, ", ") or "none"),
             )
         )
+        remark("caution", examined.cautions())
         if again:
             click.echo("The replay reached for an undeclared host too.")
         elif again is None:

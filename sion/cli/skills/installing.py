@@ -67,7 +67,7 @@ async def install(
     bundle = await obtain_bundle(client, published, **whence)
 
     print_others_fields(await asyncio.to_thread(consent_fields, plan, bundle, name))
-    remark("caution", plan.backed.cautions(name))
+    remark("caution", plan.backed.cautions(policy, name))
     if plan.value < (budget := holder.allotment.remaining):
         remark("caution", [f"the agent can lose {usd(budget)}, and {usd(plan.value)} is covered"])
     if not accept_permissions:

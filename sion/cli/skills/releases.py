@@ -1,6 +1,7 @@
 """Commands that audit and publish skills, and that read the registry."""
 
 import asyncio
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -89,7 +90,10 @@ async def audit(
     ROOT is what `sion skill pack` prints, or the skill's folder or bundle.
     """
     sender = sender_of(on, wallet)
-    digest = as_digest(root) or (await asyncio.to_thread(Bundle.read, Path(root))).root
+    if (digest := as_digest(root)) is None:
+        if not await asyncio.to_thread(os.path.lexists, root):
+            raise SionError(f"{root[:80]!r} is no folder or file, nor all 64 hex digits of a root")
+        digest = (await asyncio.to_thread(Bundle.read, Path(root))).root
     staked = await find_atom(on.client, on.wallets, bond, sender.wallet.account)
     statement, terms = Audit(digest, staked, remarks.strip()), await _terms(on, **flags)
     click.echo(f"audit {(await publishing.issue_audit(sender, statement, terms)).hex()}")
@@ -169,7 +173,7 @@ async def show(
     published = await find_release(on.client, on.wallets, release)
     backed = await read_backed(on.client, published)
     decision = DecisionView.of(decide(backed.backing, amount or 0, policy))
-    decision.reasons += backed.objections(policy)
+    decision.reasons += backed.objections(policy, amount or 0)
     decision.accept = not decision.reasons
     if as_json:
         decided = None if amount is None else msgspec.to_builtins(decision)
@@ -184,7 +188,7 @@ async def show(
         needs = f"which needs {decision.required} USD of backing"
         print_line(f"{verdict} release {short(published.id)} for {usd(amount)}, {needs}.")
         print_lines(f"  because {reason}" for reason in decision.reasons)
-    print_lines(f"caution: {each}" for each in backed.cautions(name))
+    print_lines(f"caution: {each}" for each in backed.cautions(policy, name))
     print_lines(trust_lines(published.trust) if published.trust else ())
 
 

@@ -1,10 +1,12 @@
 """Who stands behind a release, and whether an upheld challenge could bring it down."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from sion.client import Client, NodeError
-from sion.client.sentences.phrases import Names, counted
+from sion.client.sentences.phrases import Names, counted, usd
 from sion.errors import SionError
 from sion.ledger.assurance.backing import Backing
 from sion.ledger.assurance.decisions import decide
@@ -56,24 +58,39 @@ class Backed:
     faults: list[str]
     """Why it must not be installed, although the decision rule might take it."""
 
+    @property
+    def standing(self) -> list[Backer]:
+        return [backer for backer in self.backers if backer.stands]
+
     def most(self, policy: Policy) -> int:
         """The largest value that it can still be installed for."""
         if self.objections(policy) or self.backing.claim.status(self.backing.now) != "Active":
             return 0
         decision, (numerator, denominator) = decide(self.backing, 0, policy), policy.kappa
-        return int(min(decision.effective, decision.reservable)) * denominator // numerator
+        caps = (backer.adjudicator.unslashed for backer in self.standing)
+        return int(min(decision.effective, decision.reservable, *caps)) * denominator // numerator
 
-    def objections(self, policy: Policy) -> list[str]:
-        """The decision rule weighs only the release's own adjudicator."""
-        return self.faults + [
-            f"the adjudicator of {backer} is not one of yours"
-            for backer in self.backers
-            if backer.stands
-            and policy.adjudicators is not None
-            and backer.adjudicator.id not in policy.adjudicators
-        ]
+    def objections(self, policy: Policy, value: int = 0) -> list[str]:
+        """The decision rule weighs only the release's own adjudicator. Yet nobody is paid while one
+        audit stands, however small, so each audit's adjudicator is held to the same."""
+        found, required = list(self.faults), policy.required(value)
+        for backer in self.standing:
+            judge, whose = backer.adjudicator, f"the adjudicator of {backer}"
+            if policy.adjudicators is not None and judge.id not in policy.adjudicators:
+                found.append(f"{whose} is not one of yours")
+            elif policy.adjudicators is None and judge.owner == self.published.publisher:
+                found.append(f"{whose} is the publisher, who could keep it from ever falling")
+            if backer.is_auditor and judge.unslashed < required:
+                found.append(
+                    f"{whose} has a bond of {usd(judge.unslashed)}, and {usd(required)} is required"
+                )
+        return found
 
-    def cautions(self, name: Names) -> list[str]:
+    def check(self, policy: Policy, value: int) -> None:
+        if objections := self.objections(policy, value):
+            raise BadRelease(f"{self.published} cannot be installed: {'; '.join(objections)}")
+
+    def cautions(self, policy: Policy, name: Names) -> list[str]:
         found, owners = [], {self.published.publisher, *(x.bond.owner for x in self.backers)}
         for backer in self.backers:
             bond = f"{name(backer.bond.owner)}'s bond {backer.bond.label}"
@@ -85,6 +102,15 @@ class Backed:
                 found.append(f"{backer} is the publisher's own")
             if backer.stands and backer.adjudicator.owner in owners:
                 found.append(f"the adjudicator of {backer} publishes or backs it too")
+        for judge in {each.adjudicator.id: each.adjudicator for each in self.standing}.values():
+            named = f"{name(judge.owner)}:{judge.label}"
+            if judge.noticed:
+                found.append(f"{named} has given notice to withdraw {usd(judge.noticed)}")
+            if policy.adjudicators is None:
+                found.append(
+                    f"nothing is paid unless {named} upholds a challenge, and those it would judge "
+                    f"chose it; if you trust it, say so with --adjudicators {judge.id.hex()}"
+                )
         return found
 
 
@@ -105,19 +131,18 @@ async def read_auditor(client: Client, release: Release, audit: bytes) -> Backer
 
 
 async def read_backed(client: Client, published: Published) -> Backed:
-    release, backers, faults = published.release, [], []
-    beneath: list[ClaimInfo] = []
-    try:
-        if release.bond:
+    release, backers, beneath = published.release, [], []
+    faults: list[str] = []
+    if release.bond:
+        with _noting(faults):
             backers.append(await read_backer(client, published.info, release.bond))
-        backers += [await read_auditor(client, release, each) for each in release.audits]
-        for result in release.evidence:
+    for audit in release.audits:
+        with _noting(faults):
+            backers.append(await read_auditor(client, release, audit))
+    for result in release.evidence:
+        with _noting(faults):
             await check_evidence(client, result, release.root)
             beneath.append((await client.claim(result, proven=True)).value)
-    except (NodeError, BadProof):
-        raise
-    except SionError as error:
-        faults.append(str(error))
     faults += filter(None, (backer.fault() for backer in backers))
     faults += [
         f"it outlasts claim {short(info.id)}, which can be challenged only until Pulse "
@@ -128,3 +153,14 @@ async def read_backed(client: Client, published: Published) -> Backed:
     backing = (await client.backing(published.id, proven=True)).value
     adjudicator = await read_bond(client, published.info.claim.adjudicator)
     return Backed(published, backing, backers, adjudicator, faults)
+
+
+@contextmanager
+def _noting(faults: list[str]) -> Iterator[None]:
+    """What the publisher got wrong, which includes naming what does not exist."""
+    try:
+        yield
+    except SionError as error:
+        if isinstance(error, BadProof) or (isinstance(error, NodeError) and error.status != 404):
+            raise
+        faults.append(str(error))

@@ -4,16 +4,19 @@ import asyncio
 from dataclasses import dataclass
 from pathlib import Path
 
-from sion.client import OpenChallenge
+from sion.client import Client, OpenChallenge
 from sion.client.connection import if_found
 from sion.client.sentences.phrases import counted, usd
 from sion.errors import SionError
 from sion.ledger.challenges import ChallengeStatus, challenge_id
 from sion.ledger.fields import short
+from sion.ledger.reservations import Reservation
 from sion.skills.connections import BadLog
 from sion.skills.supply.backers import Backed, Backer
 from sion.skills.supply.logs import Exhibit, exhibits_here
+from sion.skills.supply.registry import Published, read_release
 from sion.skills.supply.sending import Sender
+from sion.skills.supply.slots import Slot
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,37 @@ async def challenge(
         digest = exhibit.digest
         await sender.send(*(OpenChallenge(x.claim.id, x.bond.id, digest, deposit) for x in new))
     return exhibit, brought
+
+
+async def relied_on(client: Client, latest: Published, log: Path | None) -> Published:
+    """The publisher's release of that skill whose fall would pay an agent here, if there is one
+    with a log against it. Or a publisher could turn a challenge aside by publishing again."""
+    given = await asyncio.to_thread(Exhibit.read, log) if log else None
+    for cover in await _covers_here(client, latest.release.name):
+        published = await read_release(client, cover.claim)
+        release = published.release
+        if published.publisher != latest.publisher:
+            continue
+        if given:
+            if given.signed.log.root == release.root.hex():
+                return published
+        elif await asyncio.to_thread(exhibits_here, release.root, release.permissions):
+            return published
+    return latest
+
+
+async def cover_ends(client: Client, published: Published) -> int | None:
+    """The last Pulse in which a ruling pays every agent here that relies on it."""
+    covers = await _covers_here(client, published.release.name)
+    return min((each.until for each in covers if each.claim == published.id), default=None)
+
+
+async def _covers_here(client: Client, name: str) -> list[Reservation]:
+    def signed() -> list[str]:
+        return [each for slot in Slot.of_all_agents(name) for each in slot.reservations()]
+
+    found = [await if_found(client.reservation(each)) for each in await asyncio.to_thread(signed)]
+    return [x.value for x in found if x and x.value.live and x.pulse <= x.value.until]
 
 
 def _challengeable(sender: Sender, backed: Backed) -> list[Backer]:

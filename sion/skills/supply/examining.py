@@ -9,13 +9,14 @@ from sion.agent.egress import LogEntry
 from sion.agent.sandbox import open_sandbox
 from sion.client import Client, Found
 from sion.client.connection import if_found
+from sion.client.sentences.phrases import listed
 from sion.errors import SionError
 from sion.ledger.challenges import Challenge
 from sion.ledger.fields import short
 from sion.skills.bundles import Bundle
 from sion.skills.connections import BadLog, undeclared
 from sion.skills.supply.fetching import bundle_with_root, obtain_bundle
-from sion.skills.supply.logs import Exhibit
+from sion.skills.supply.logs import Exhibit, places
 from sion.skills.supply.registry import Published
 from sion.skills.use.scripts import replay
 from sion.trust.releases import AUDIT_SCHEMA, Audit, Permissions
@@ -25,9 +26,25 @@ from sion.trust.releases import AUDIT_SCHEMA, Audit, Permissions
 class Examined:
     exhibit: Exhibit
     challenge: Found[Challenge] | None
+    published: Published | None
     permissions: Permissions
+    """The bundle's if that is here, and else as the release states them."""
     undeclared: list[LogEntry]
     bundle: Bundle | None
+
+    def cautions(self) -> list[str]:
+        found, args = [], " ".join(self.exhibit.signed.log.args).lower()
+        if given := [x for x in self.undeclared if x.host.removeprefix("*.").lower() in args]:
+            found.append(
+                f"{listed(places(given), ', ')} stands in the script's arguments, so whoever ran "
+                "it may have chosen that host"
+            )
+        if self.published and not (self.challenge or self.bundle):
+            found.append(
+                "the log itself names that release, which may misstate what its files declare; "
+                "give --challenge or --bundle"
+            )
+        return found
 
     async def replayed(self, image: str | None) -> list[LogEntry]:
         """The undeclared hosts that the same script, with the same arguments, tries here."""
@@ -79,7 +96,8 @@ async def examine(
     else:
         bundle = await _bundle(client, published, root, given, provider, allow_private)
         permissions = bundle.skill.permissions
-    return Examined(exhibit, found, permissions, exhibit.undeclared(root, permissions), bundle)
+    entries = exhibit.undeclared(root, permissions)
+    return Examined(exhibit, found, published, permissions, entries, bundle)
 
 
 async def _bundle(

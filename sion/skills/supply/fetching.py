@@ -17,6 +17,7 @@ from sion.storage.announcing import announced
 from sion.storage.content import Pieces, read_pieces
 from sion.storage.locators import download
 from sion.storage.retrieval import RELEASED_PATH, copies_here, provider_url
+from sion.text import printable
 from sion.trust.releases import BadRelease
 
 
@@ -42,7 +43,8 @@ async def obtain_bundle(
             data = await _located(client, published, provider, allow_private)
         except SionError as error:
             raise SionError(
-                f"cannot get the bundle of {published}: {error}. --bundle takes any copy of it"
+                f"cannot get the bundle of {published}: {printable(str(error))}. "
+                "--bundle takes any copy of it"
             ) from None
         bundle = await asyncio.to_thread(Bundle.decode, data)
     for part in ("name", "description", "permissions"):

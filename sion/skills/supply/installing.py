@@ -12,6 +12,7 @@ from sion.client import Accept, Wallet
 from sion.client.sentences.phrases import usd
 from sion.errors import SionError
 from sion.ledger.assurance.backing import Backing
+from sion.ledger.assurance.capacity import allocate
 from sion.ledger.assurance.decisions import decide
 from sion.ledger.assurance.policies import Policy
 from sion.ledger.fields import check_amount, short
@@ -57,10 +58,11 @@ async def plan_install(
     if inactive := published.info.state.inactivity(published.id, published.pulse):
         raise BadRelease(f"{published} cannot be installed: {inactive}")
     backed = await read_backed(sender.client, published)
-    if objections := backed.objections(policy):
-        raise BadRelease(f"{published} cannot be installed: {'; '.join(objections)}")
+    backed.check(policy, value)
     slot = Slot(agent.id, published.release.name)
     installed = await asyncio.to_thread(slot.replaceable)
+    if installed and installed.chain != (await sender.client.status()).chain:
+        raise SionError(f"{slot.folder} was installed on another chain; uninstall it first")
     earlier = await read_release(sender.client, installed.release) if installed else None
     if earlier and earlier.publisher != published.publisher and not replace:
         raise SionError(
@@ -71,29 +73,31 @@ async def plan_install(
 
 async def install(sender: Sender, plan: Plan, bundle: Bundle, pulses: int) -> Installed:
     client, slot, published = sender.client, plan.slot, plan.backed.published
-    covers = await Covers.read(sender, await asyncio.to_thread(_reservations, slot))
-    backing = (await client.backing(published.id, proven=True)).value
-    decision = decide(covers.freed(backing), plan.value, plan.policy)
+    # Again, since a person may have taken long to consent.
+    backed = await read_backed(client, await read_release(client, published.id))
+    backed.check(plan.policy, plan.value)
+    backing, signed = backed.backing, await asyncio.to_thread(_reservations, slot)
+    accept = Accept(published.id, plan.value, backing.now + pulses, plan.policy)
+    covers = await Covers.read(sender, signed, accept)
     for remark in covers.remarks:
         sender.note(remark)
-    if not decision.accept:
-        raise SionError(
-            f"refused {published} for {usd(plan.value)} at risk, because "
-            f"{', and '.join(decision.reasons)}. Nothing was signed or written. "
-            "It needs more backing, or an agent with less to lose"
-        )
+    _check_covered(published, covers.freed(backing), accept)
     # The old cover goes only after the new one stands, unless there is no room for both.
     before = [] if decide(backing, plan.value, plan.policy).accept else covers.releases
-    accept = Accept(published.id, plan.value, backing.now + pulses, plan.policy)
     reservation = reservation_id(published.id, sender.wallet.account, accept.nonce).hex()
     status = await client.status()
     last = status.pulse + VALIDITY_PULSES
     with slot.lock():
         there = await asyncio.to_thread(slot.replaceable)
         if there and there.release != (plan.earlier and plan.earlier.id.hex()):
-            raise SionError(f"{slot.folder} has changed meanwhile; run the command again")
-        await asyncio.to_thread(slot.note_reservations, covers.pending | {reservation: last})
-        await sender.send(*before, accept, valid_until=last)
+            raise _changed(slot)
+        await asyncio.to_thread(_note, slot, signed, covers.pending | {reservation: last})
+        try:
+            await sender.send(*before, accept, valid_until=last)
+        except SionError:
+            if before:
+                sender.note("the old reservation may have ended; install again to have a cover")
+            raise
         try:
             installed = Installed(
                 chain=status.chain,
@@ -125,11 +129,11 @@ async def uninstall(sender: Sender, agent: Agent, name: str) -> None:
         raise SionError(f"{name[:80]!a} is no skill's name; give the name of its folder")
     slot = Slot(agent.id, name)
     installed = await asyncio.to_thread(slot.installed)
-    covers = await Covers.read(sender, await asyncio.to_thread(_reservations, slot))
+    covers = await Covers.read(sender, signed := await asyncio.to_thread(_reservations, slot))
     if not (installed or covers.spare or covers.remarks):
         raise SionError(f"no release of {name} is installed in {slot.folder.parent}")
     with slot.lock():
-        await asyncio.to_thread(slot.note_reservations, covers.pending)
+        await asyncio.to_thread(_note, slot, signed, covers.pending)
         if installed:
             _say_kept(sender, await asyncio.to_thread(slot.remove))
         if covers.spare:
@@ -145,6 +149,34 @@ def _check_authority(wallet: Wallet, agent: Agent) -> None:
             f"{wallet.name} is not agent {short(agent.id)}, nor its principal or backer; "
             "use one of their wallets"
         )
+
+
+def _check_covered(published: Published, backing: Backing, accept: Accept) -> None:
+    decision = decide(backing, accept.value, accept.policy)
+    if not decision.accept:
+        raise SionError(
+            f"refused {published} for {usd(accept.value)} at risk, because "
+            f"{', and '.join(decision.reasons)}. Nothing was signed or written. "
+            "It needs more backing, or an agent with less to lose"
+        )
+    # The ledger would cut the cover short without a word, and the bonds could leave right after.
+    if (last := allocate(backing, accept.policy, decision.required).challenge_until) < accept.until:
+        raise SionError(
+            f"refused {published}, because its backing can be challenged only until Pulse {last}. "
+            f"Nothing was signed or written. It needs renewing, or --pulses of at most "
+            f"{last - backing.now}"
+        )
+
+
+def _changed(slot: Slot) -> SionError:
+    return SionError(f"{slot.folder} has changed meanwhile; run the command again")
+
+
+def _note(slot: Slot, before: dict[str, int], after: dict[str, int]) -> None:
+    """Under the lock, which was not held when `before` was read."""
+    if _reservations(slot) != before:
+        raise _changed(slot)
+    slot.note_reservations(after)
 
 
 def _reservations(slot: Slot) -> dict[str, int]:

@@ -30,8 +30,16 @@ def check_no_secrets(texts: Iterable[tuple[str, str]]) -> None:
         raise SionError(f"{found}, which would become public; take it out")
 
 
+def check_travels(bundle: Bundle) -> None:
+    try:
+        Bundle.of(bundle.files)
+    except SionError as error:
+        raise SionError(f"away from its folder the skill would not load: {error}") from None
+
+
 def write_bundle(bundle: Bundle, source: Path, output: Path) -> None:
     """It replaces only another bundle."""
+    check_travels(bundle)
     folder = source.parent if source.name == bundle.skill_file else source
     if folder.is_dir() and output.resolve().is_relative_to(folder.resolve()):
         raise SionError(f"{output} would become part of the skill; put it outside {folder}")

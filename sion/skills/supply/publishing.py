@@ -18,7 +18,7 @@ from sion.skills.bundles import Bundle
 from sion.skills.promotion.evidence import check_evidence
 from sion.skills.supply.backers import read_auditor, read_bond
 from sion.skills.supply.locators import Locator
-from sion.skills.supply.packing import check_no_secrets, texts_of
+from sion.skills.supply.packing import check_no_secrets, check_travels, texts_of
 from sion.skills.supply.registry import Published, latest_release, read_release
 from sion.skills.supply.sending import Sender
 from sion.storage.announcing import announced
@@ -51,8 +51,9 @@ async def publish(sender: Sender, bundle: Bundle, release: Release, terms: Terms
     client, latest = sender.client, None
     given = [("the version", release.version), ("the locator", release.locator or "")]
     await asyncio.to_thread(check_no_secrets, [*texts_of(bundle), *given])
+    await asyncio.to_thread(check_travels, bundle)
     await _check_bonds(sender, release.bond, terms.adjudicator)
-    beneath = await _read_beneath(client, release)
+    beneath = await _read_beneath(sender, release)
     with suppress(BadRelease):  # its key points at something else, and is about to move
         latest = await latest_release(client, sender.wallet.account, release.name)
     previous = await read_release(client, release.previous) if release.previous else latest
@@ -124,14 +125,16 @@ async def _check_bonds(sender: Sender, staked: bytes | None, adjudicator: bytes)
             raise SionError(f"the bond {bond.label} is empty; `sion bond` tops it up")
 
 
-async def _read_beneath(client: Client, release: Release) -> list[ClaimInfo]:
-    beneath = []
+async def _read_beneath(sender: Sender, release: Release) -> list[ClaimInfo]:
+    client, beneath = sender.client, []
     for audit in release.audits:
         auditor = await read_auditor(client, release, audit)
         if (status := auditor.claim.status) != "Active":
             raise BadRelease(f"{auditor} is {status.lower()}; leave it out")
         if fault := auditor.fault():
             raise BadRelease(f"{fault}; leave it out")
+        if auditor.adjudicator.owner == sender.wallet.account:
+            raise BadRelease(f"{sender.wallet.name} would rule on {auditor}; leave it out")
         beneath.append(auditor.claim)
     for result in release.evidence:
         await check_evidence(client, result, release.root)

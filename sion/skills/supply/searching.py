@@ -3,6 +3,7 @@
 import asyncio
 
 from sion.client import Client
+from sion.errors import SionError
 from sion.skills.supply.backers import Backed, read_backed
 from sion.skills.supply.registry import read_release
 from sion.trust.releases import BadRelease
@@ -12,6 +13,8 @@ HITS_MAX = 100
 
 async def search(client: Client, words: str, start: int, limit: int) -> tuple[list[Backed], bool]:
     """The hits from the rank `start` on, and whether there are more."""
+    if not words.strip():
+        raise SionError("say in a few words what the skill is to do")
     page = await client.releases(words, start, limit)
     named = dict.fromkeys(hit.id for hit in page.releases[:limit])
     hits = await asyncio.gather(*(_proven(client, each) for each in named))

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from typing import Self
 
 from msgspec import Struct
 
@@ -25,6 +26,11 @@ class Slot:
     def __init__(self, agent: bytes, name: str) -> None:
         self.folder = own_skills(agent.hex()) / name
         self._work = skills_home() / "installs" / agent.hex() / name
+
+    @classmethod
+    def of_all_agents(cls, name: str) -> list[Self]:
+        found = sorted((skills_home() / "installs").glob(f"{'[0-9a-f]' * 64}/{name}"))
+        return [cls(bytes.fromhex(each.parent.name), name) for each in found]
 
     def installed(self) -> Installed | None:
         is_folder = self.folder.is_dir() and not self.folder.is_symlink()
@@ -74,6 +80,8 @@ class Slot:
         return kept
 
     def _is_intact(self, installed: Installed) -> bool:
+        if os.path.lexists(self.folder / ".git"):  # someone's work, which the root leaves out
+            return False
         with suppress(SionError):
             return Bundle.read(self.folder).root.hex() == installed.root
         return False

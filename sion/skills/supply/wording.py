@@ -47,6 +47,7 @@ def release_fields(backed: Backed, policy: Policy, name: Names) -> Iterator[Fiel
     yield "skill", f"{release.name} {release.version}"
     yield description_field(release.description)
     yield "status", f"{status} {when}"
+    yield "challengeable", f"until Pulse {state.challenge_until}"
     yield "publisher", name(published.publisher)
     yield "root", release.root.hex()
     yield "previous", release.previous.hex() if release.previous else None
@@ -59,6 +60,8 @@ def release_fields(backed: Backed, policy: Policy, name: Names) -> Iterator[Fiel
         if backer.is_auditor:
             judge = _bond(backer.adjudicator, name)
             text += f"; {backer}, {backer.claim.status}; adjudicator {judge}"
+            if (permille := backer.claim.state.detection_permille) < 1000:
+                text += f"; detection {permille / 1000:g}"
         yield "auditor's bond" if backer.is_auditor else "publisher's bond", text
     yield from (("evidence", result.hex()) for result in release.evidence)
     yield "adjudicator", _bond(backed.adjudicator, name)
@@ -92,7 +95,7 @@ def release_json(backed: Backed, policy: Policy, name: Names) -> dict[str, Any]:
         "backers": backers,
         "can_back_usd": format_usd(backed.most(policy)),
         "objections": backed.objections(policy),
-        "cautions": backed.cautions(name),
+        "cautions": backed.cautions(policy, name),
     }
 
 
@@ -106,7 +109,7 @@ def consent_fields(plan: Plan, bundle: Bundle, name: Names) -> list[Field]:
         ("scripts", listed(scripts_of(bundle), ", ") or "none"),
         ("not yet stored", ", ".join(missing) + way_out if missing else None),
         *_changes(plan, bundle, name),
-        ("at risk", f"{usd(plan.value)}, for which {usd(required)} of backing is reserved"),
+        ("at risk", f"{usd(plan.value)}, for which {usd(required)} of backing is needed"),
     ]
 
 

@@ -74,6 +74,23 @@ async def test_one_log_fells_every_bond_and_the_installer_is_paid(market, sion, 
     assert "falsified" in (await market.install(code=1)).err
 
 
+async def test_a_cover_outlives_an_uninstall_and_a_newer_release(market, sion, client, logged):
+    relied_on = await market.publish()
+    await market.install()
+    await logged()
+    await sion("bond bob dust 1")
+    assert await market.publish("--bond dust", version=2) != relied_on
+    printed = await sion("skill challenge helper bob/reports")
+    assert ("not the latest" in printed.err, "falls by Pulse 10000" in printed.out) == (True, True)
+    await client.advance(9000)
+    await market.install(release=relied_on)
+    await client.advance(9000)
+    assert "is challenged" in (await sion("skill uninstall alice helper reports")).err
+    await sion(f"rule carol {challenges(printed)[0]} --rejected")
+    assert "a log here shows" in (await sion("skill uninstall alice helper reports")).err
+    assert await market.reserved() == 400
+
+
 async def test_what_is_no_evidence_is_refused_for_free(market, sion, logged, refused, tmp_path):
     release = await market.publish()
     command = "skill challenge helper bob/reports"
@@ -112,8 +129,11 @@ async def test_a_replay_tells_a_true_log_from_a_made_up_one(
     (mailed := tmp_path / "mailed.json").write_text(true.read_text(), "utf-8-sig", newline="\r\n")
     with elsewhere(monkeypatch, tmp_path / "carol"):
         command = f"skill evidence {mailed} --challenge {opened}"
-        assert "only who says so" in (await sion(command)).out
+        printed = await sion(command)
+        assert "only who says so" in printed.out
+        assert "thief.invalid:443 stands in the script's arguments" in printed.err
         assert "--bundle" in (await sion(command, "--replay", code=1)).err
         printed = await sion(command, "--replay", "--json", "--bundle", market.folder)
         assert json.loads(printed.out)["replayed"] == ["thief.invalid:443"]
     assert "may be made up" in (await sion("skill evidence --replay", made_up, code=1)).err
+    assert "the log itself names that release" in (await sion("skill evidence", true)).err

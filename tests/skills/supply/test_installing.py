@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from sion.cli.skills import installing as commands
 from sion.client import IssueClaim
 from sion.skills.bundles import Bundle, skills_home
+from sion.skills.supply.covers import Covers
 from sion.skills.supply.standing import Standing, standing
 from tests.actors import ALICE, BOB
 from tests.skills.folders import write_skill
@@ -73,7 +74,8 @@ async def test_installing_again_leaves_one_reservation(market, sion, more):
     assert (await market.live(), await market.reserved()) == ([market.installed.reservation], 400)
     assert [each.read_text() for each in skills_home().rglob("notes.md")] == ["mine"]
 
-    await sion("skill uninstall alice helper Reports")
+    (market.place / ".git").mkdir()
+    assert "had been changed" in (await sion("skill uninstall alice helper Reports")).err
     assert (market.place.exists(), await market.reserved()) == (False, 0)
     assert "no release of" in (await sion("skill uninstall alice helper reports", code=1)).err
 
@@ -147,11 +149,47 @@ async def test_a_release_that_could_not_fall_or_that_lies_is_refused(market, sio
     await check("was made on a broken bond", audits=(audit.id,))
 
 
-async def test_the_installer_chooses_adjudicators_also_for_audits(market, sion, refused):
-    await sion("bond bob adjudicator 1 --class adjudicator")
-    await market.publish(f"--audits {await market.audit('--adjudicator bob')}")
-    await refused(market.install("--adjudicators carol", code=1), "adjudicator of audit")
-    assert "publishes or backs it too" in (await market.install("--adjudicators carol,bob")).err
+async def test_the_installer_chooses_adjudicators_also_for_audits(market, sion, client, refused):
+    """Whoever rules on the smallest audit can keep the release standing, and everyone unpaid."""
+    await sion("bond bob adjudicator 399 --class adjudicator")
+    audit = await market.audit("--adjudicator bob")
+    await refused(market.publish(f"--audits {audit}", code=1), "bob would rule on audit")
+    bundle = Bundle.read(market.folder)
+    claim = claim_of(BOB, release_of(bundle, audits=(bytes.fromhex(audit),)))
+    await done(client, BOB, IssueClaim.of(claim))
+    usual, release = f"--bundle {market.folder} --pulses 1000", claim.id.hex()
+    for flags, words in (
+        ("--value 1", "is the publisher, who could keep it from ever falling"),
+        ("--adjudicators carol", f"adjudicator of audit {audit[:8]} is not one of yours"),
+        ("--adjudicators carol,bob", "has a bond of 399 USD, and 400 USD is required"),
+    ):
+        await refused(market.install(f"{usual} {flags}", release, code=1), words)
+    assert "199.5 USD at" in (await sion("skill show --adjudicators carol,bob", release)).out
+    printed = await market.install(f"{usual} --adjudicators carol,bob --value 199", release)
+    assert ("backs it too" in printed.err, "nothing is paid" in printed.err) == (True, False)
+
+
+async def test_a_cover_is_not_cut_short_unasked(market, refused):
+    await market.publish("--valid-for 5 --challenge-period 2")
+    await refused(market.install(code=1), "challenged only until Pulse 7")
+    printed = await market.install("--pulses 7")
+    assert "The release expires at Pulse 5" in printed.out
+    assert "nothing is paid unless carol:adjudicator upholds" in printed.err
+
+
+async def test_an_install_beside_another_forgets_no_reservation(market, monkeypatch):
+    async def overtaken(*arguments):
+        monkeypatch.setattr(Covers, "read", read)
+        covers = await read(*arguments)
+        await market.install("--value 1")
+        return covers
+
+    read = Covers.read
+    await market.publish()
+    await market.install("--value 1")
+    monkeypatch.setattr(Covers, "read", overtaken)
+    assert "has changed meanwhile" in (await market.install("--value 1", code=1)).err
+    assert (await market.live(), await market.reserved()) == ([market.installed.reservation], 2)
 
 
 async def test_a_cover_that_may_be_paid_is_not_given_up(market, sion, client):

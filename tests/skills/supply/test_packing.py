@@ -40,6 +40,12 @@ def test_the_output_spoils_nothing(tmp_path, output, words):
     assert ((tmp_path / "notes").read_text(), len(list(folder.iterdir()))) == ("mine", 1)
 
 
+def test_a_skill_that_is_named_only_by_its_folder_is_not_sent_off(tmp_path):
+    (write_skill(tmp_path, "reports") / "SKILL.md").write_text("---\ndescription: Sums.\n---\n")
+    printed = invoke("skill pack", tmp_path / "reports", "-o", tmp_path / "out", code=1)
+    assert ("no usable name" in printed.err, (tmp_path / "out").exists()) == (True, False)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_stored_secret_is_warned_of_and_not_shown(tmp_path, encoding):
     Vault("secret").put("REPORT_TOKEN", "hunter2-hunter2")
