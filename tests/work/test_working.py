@@ -6,8 +6,11 @@ from sion.agent.policy import Effect
 from sion.agent.sessions import SessionError, SessionStore, agents_folder
 from sion.agent.tools import Tool, object_schema
 from sion.errors import SionError
+from sion.skills.sources import own_skills
 from sion.work import waiting, wording
 from tests.agent.rigs import call, pay
+from tests.skills.folders import write_skill
+from tests.skills.use.rigs import read, write
 from tests.work.rigs import ask, report
 
 
@@ -24,6 +27,16 @@ async def test_last_words_are_the_result_cut_to_length(desk):
         "On it: Count the words. I'll write here when it's ready, or if I need a decision.",
         " ".join(["word"] * 100) + "…",
     ]
+
+
+async def test_the_answer_to_the_offer_of_a_skill_is_not_the_result(desk, helper):
+    steps = [report("progress"), *(read("notes" + " " * spaces) for spaces in range(4))]
+    write_skill(own_skills(helper.agent.hex()), "notes")
+    await desk.hire(*steps, {"say": "Seven words."}, write(), {"say": "I kept a skill."})
+    desk.chat.says("dana", "@bot Count the words")
+    await desk.once()
+    assert desk.chat.sent[1:] == ["Seven words."]
+    assert (own_skills(helper.agent.hex()) / "refunds").is_dir()
 
 
 async def test_the_limits_on_what_is_said(desk, helper):
