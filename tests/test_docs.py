@@ -19,6 +19,7 @@ from tests.warm import warm_sion
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PROGRAMS = {"curl": "curl", "bwrap": "--shell|--verify|task verify"}
 
 
 def blocks(page, language):
@@ -61,8 +62,9 @@ def test_what_a_page_shows_runs(page, tmp_path, warm_folder):
             script.append(line.replace("make", f"make --dry-run -C {shlex.quote(str(ROOT))}", 1))
         elif line != "pip install .":  # test_packaging.py builds and installs
             script.append(line)
-    if "curl" in "".join(script) and not shutil.which("curl"):
-        pytest.skip("curl is not installed")
+    for program, sign in PROGRAMS.items():
+        if re.search(sign, "".join(script)) and not shutil.which(program):
+            pytest.skip(f"{program} is not installed")
 
     with devnet_process(tmp_path / "shared", "--manual-clock") as node:
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
