@@ -1,6 +1,7 @@
 """A question of the runtime's own after a run's answer, which changes neither that nor its end."""
 
 import asyncio
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -9,7 +10,9 @@ from sion.agent.asking import Stopped
 from sion.agent.calls import Calls
 from sion.agent.messages import Call, Note
 from sion.agent.notes import note
-from sion.agent.tools import CallFailed, Output, WrappedToolset
+from sion.agent.policy import Effect
+from sion.agent.sessions import Session
+from sion.agent.tools import CallFailed, Output, Toolset, WrappedToolset
 from sion.agent.turns import Turns
 from sion.errors import SionError
 
@@ -18,7 +21,15 @@ REPLY_SECONDS_MAX = 180
 """Whoever waits for the run's end does not wait through a provider's whole outage."""
 
 
-class NeverAskingToolset(WrappedToolset):
+class AsideToolset(WrappedToolset):
+    """It waits for no person, and reads nothing that would hold back the run's answer or what the
+    session does next."""
+
+    def __init__(self, inner: Toolset, session: Session, clock: Callable[[], float]) -> None:
+        super().__init__(inner)
+        self._session = session
+        self._clock = clock
+
     async def admit(self, call: Call) -> Output | None:
         try:
             return await self.inner.admit(call)
@@ -26,6 +37,14 @@ class NeverAskingToolset(WrappedToolset):
             raise CallFailed(
                 f"not allowed now: it would wait for a person, since {asking}"
             ) from None
+
+    async def run(self, call: Call) -> Output:
+        output, marks = await self.inner.run(call), self._session.record.marks
+        taints = output.outside and not marks.taint(self._clock())
+        confides = output.confidential and not marks.confidential
+        if self.tools[call.tool].effect is Effect.READ and (taints or confides):
+            raise CallFailed("not allowed now: reading it would mark this session")
+        return output
 
 
 async def ask_aside(turns: Turns, calls: Calls, about: str, question: str, turns_left: int) -> None:

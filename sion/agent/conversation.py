@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from sion.agent.answers import Answer, Approve, Decline, Say
 from sion.agent.approval import PolicyToolset, allowance_for, request_of
-from sion.agent.aside import NeverAskingToolset, ask_aside
+from sion.agent.aside import AsideToolset, ask_aside
 from sion.agent.asking import Asker, Brake, TokenBudget
 from sion.agent.billing.entries import Payer
 from sion.agent.billing.metered import Metered
@@ -137,7 +137,7 @@ class Conversation:
         """Once a run has its answer: a few more turns within its limits, with only these tools."""
         session, clock = self.session, self.runtime.clock
         chosen = Toolset(self.toolset.tools[name] for name in tools)
-        toolset = NeverAskingToolset(guarded(chosen, session, clock))
+        toolset = AsideToolset(guarded(chosen, session, clock), session, clock)
         turns = Turns(
             *(session, self._view, self._asker(), self.models, toolset.listed, self.notice),
             purpose="reflection",

@@ -4,9 +4,10 @@ from sion.agent import Level, Say, Status
 from sion.agent.messages import Call, Reply
 from sion.agent.models import ModelFailure
 from sion.agent.record import Marks
+from sion.skills.sources import Source, write_source
 from tests.agent.rigs import Replies, call, results
 from tests.skills.folders import write_skill
-from tests.skills.use.rigs import notes, write
+from tests.skills.use.rigs import notes, read, write
 
 ASKED = "the model is asked whether to write a skill"
 ANSWER = {"say": "The answer."}
@@ -60,3 +61,13 @@ async def test_a_model_that_fails_then_costs_the_run_nothing(rig):
     assert offered == {"skill_read", "skill_file", "skill_write"}
     assert (session.record.status, notes(session)) == (Status.DONE, [])
     assert rig.notices[-1].startswith("the question whether to write a skill is dropped: ")
+
+
+@pytest.mark.parametrize("kind", ["outside", "confidential"])
+@pytest.mark.parametrize("is_marked", [False, True])
+async def test_it_adds_no_mark_that_would_hold_the_answer_back(rig, kind, is_marked):
+    write_source(write_skill(rig.folder, "refunds"), Source(**{kind: "a file"}))
+    marks = Marks(outside_at_seconds=1000, **{kind: "a file"}) if is_marked else None
+    session = await rig.start([*steps(5), ANSWER, read()], marks)
+    assert (getattr(session.record.marks, kind) is not None) == is_marked
+    assert ("Look the order up." in results(session)[-1][1]) == is_marked
