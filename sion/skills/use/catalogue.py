@@ -28,7 +28,9 @@ def catalogue(skills: Mapping[str, Found], task: str = "", latest: str = "") -> 
     if len(_fitting(entries, entries, room)) == len(entries):
         return {TOPIC: "\n".join([_HEADING, *entries.values()]) if entries else ""}
     for_task, for_latest = _ranked(entries, task, latest)
-    shown = _fitting(entries, dict.fromkeys([*for_task, *entries]), room)
+    # Or a tainted session could write skills until no other is listed.
+    in_order = sorted(dict.fromkeys([*for_task, *entries]), key=lambda name: skills[name].is_marked)
+    shown = _fitting(entries, in_order, room)
     left_out = note(_LEFT_OUT.format(len(entries) - len(shown)))
     topics = {TOPIC: "\n".join([_HEADING, *shown.values(), left_out])}
     unlisted = (name for name in for_latest[:MATCHES_MAX] if name not in shown)
