@@ -23,6 +23,7 @@ from sion.trust.releases import Permissions
 MOUNT = "/skill"
 ARGUMENTS_BYTES_MAX = 32 << 10
 
+_SHELL = re.compile(r"\b(?:ba|da|k|z)?sh\b")
 _HIDDEN_LABELS = "*"
 _WHOLE_HOST_LENGTH_MIN = 4
 
@@ -104,8 +105,8 @@ class Script:
         network, and the private addresses."""
         hosts = () if allowed.network == "none" else self.permissions.hosts
         proxy = await asyncio.to_thread(self._proxy, hosts, allowed)
-        with tempfile.TemporaryDirectory(prefix="sion-") as scratch:
-            read_only = await to_the_end(asyncio.to_thread(self._lay_out, Path(scratch)))
+        async with _scratch_folder() as scratch:
+            read_only = await to_the_end(asyncio.to_thread(self._lay_out, scratch))
             job = replace(
                 allowed,
                 command=self._command(),
@@ -152,18 +153,13 @@ class Script:
             return {MOUNT: folder} | own
         for path, content in folder.files.items():
             (copy / path).parent.mkdir(parents=True, exist_ok=True)
-            (copy / path).write_bytes(content)
+            (copy / path).write_bytes(_as_shells_read(path, content))
             if is_script(path, content):
                 (copy / path).chmod(0o700)
         return {MOUNT: copy}
 
     def _command(self) -> str:
-        """The first line is read here, since the kernel trips over a BOM or a CR in it."""
-        first = self.content[:256].removeprefix(codecs.BOM_UTF8).partition(b"\n")[0]
-        if first.startswith(b"#!"):
-            program = first[2:].decode(errors="replace").strip().split(maxsplit=1)
-        else:
-            program = INTERPRETERS.get(PurePosixPath(self.path).suffix.lower(), "").split()
+        program = _interpreter(self.path, self.content).split(maxsplit=1)
         return shlex.join([*program, f"{MOUNT}/{self.path}", *self.args])
 
 
@@ -177,7 +173,33 @@ async def replay(
     permissions = bundle.skill.permissions
     secrets = dict.fromkeys(permissions.secrets, "made-up-for-a-replay")
     chosen = Script(script, bundle.files[script], args, permissions, bundle, secrets)
-    with tempfile.TemporaryDirectory(prefix="sion-") as workspace:
-        async with chosen.job(Job("", Path(workspace))) as (job, proxy):
-            await sandbox.run(job)
+    async with _scratch_folder() as workspace, chosen.job(Job("", workspace)) as (job, proxy):
+        await sandbox.run(job)
     return proxy.log
+
+
+@asynccontextmanager
+async def _scratch_folder() -> AsyncIterator[Path]:
+    """Removing the copy of a large skill can take a second."""
+    folder = tempfile.TemporaryDirectory(prefix="sion-")
+    try:
+        yield Path(folder.name)
+    finally:
+        await to_the_end(asyncio.to_thread(folder.cleanup))
+
+
+def _interpreter(path: str, content: bytes) -> str:
+    """The first line is read here, since the kernel trips over a BOM or a CR in it."""
+    first = content[:256].removeprefix(codecs.BOM_UTF8).partition(b"\n")[0]
+    if first.startswith(b"#!"):
+        return first[2:].decode(errors="replace").strip()
+    return INTERPRETERS.get(PurePosixPath(path).suffix.lower(), "")
+
+
+def _as_shells_read(path: str, content: bytes) -> bytes:
+    """Other interpreters take a BOM and CRLF. In a script with mixed line ends, a CR is data."""
+    if not _SHELL.search(_interpreter(path, content)):
+        return content
+    if content.count(b"\n") == content.count(b"\r\n"):
+        content = content.replace(b"\r\n", b"\n")
+    return content.removeprefix(codecs.BOM_UTF8)

@@ -1,6 +1,8 @@
 import base64
 import json
 import shutil
+import threading
+from pathlib import Path
 
 import pytest
 from aiohttp import web
@@ -163,3 +165,26 @@ async def test_a_rule_holds_a_script_however_it_is_spelled(desk):
         await desk.run(asked, always_ask=rule)
         assert desk.record.status is Status.NEEDS_APPROVAL
     assert "went" in (await desk.run(asked, level=Level.L2, allowances=rule))[0]
+
+
+async def test_a_shell_script_saved_on_windows_runs(desk):
+    lines = 'if true; then\r\n  echo "hi $1"\r\nfi\r\n'
+    files = {"a.sh": f"\ufeff{lines}", "scripts/b": f"#!/usr/bin/env bash\r\n{lines}"}
+    desk.write(files | {"c.sh": "tail -n 1 $0 | wc -c; exit\ndata\r\n"})
+    said = await desk.run(run("a.sh", "Ann"), run("scripts/b", "Ann"), run("c.sh"))
+    assert said == [f"exit status 0\n--- stdout\n{text}\n" for text in ("hi Ann", "hi Ann", 6)]
+
+
+async def test_the_copy_of_a_skill_is_removed_off_the_event_loop(desk, monkeypatch):
+    removers, remove = [], shutil.rmtree
+
+    def watched(path, *args, **options):
+        if Path(path, "skill").exists():
+            removers.append(threading.current_thread())
+        remove(path, *args, **options)
+
+    monkeypatch.setattr(shutil, "rmtree", watched)
+    desk.write({"go.sh": "true"})
+    await desk.run(run("go.sh"))
+    (remover,) = removers
+    assert remover is not threading.current_thread()
