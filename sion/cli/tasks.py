@@ -1,6 +1,7 @@
 """Commands for hiring, and for being hired."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -13,8 +14,8 @@ from sion.cli.common import (
     json_option,
     kappa_option,
     note,
+    print_ascii_json,
     print_fields,
-    print_json,
     trust_json,
 )
 from sion.cli.inputs import as_digest, is_file, names_file, read_file, read_folder
@@ -41,6 +42,7 @@ from sion.client.units import parse_pulses
 from sion.errors import SionError
 from sion.ledger.fields import readable
 from sion.text import printable, read_text
+from sion.trust.releases import BadRelease
 
 bond_option = click.option(
     "--bond", default=VERIFIER_BOND, metavar="LABEL", help="WALLET's bond to stake."
@@ -256,20 +258,27 @@ async def cancel(on: Connected, wallet: str, task: str) -> None:
 @connected
 async def show(on: Connected, task: str, as_json: bool) -> None:
     """Show TASK, proven as a light client, and its spec if that is kept here."""
-    found = await on.client.task(task, proven=True)
+    from sion.skills.promotion.statements import spec_of
+
+    found, bounty = await on.client.task(task, proven=True), None
+    with suppress(BadRelease):  # anyone can issue a claim of that schema
+        bounty = await spec_of(on.client, found.value)
     spec, result = TaskFiles().spec(found.value.spec), found.value.result
     standing = (await on.client.claim(result, proven=True)).value.status if result else None
     if as_json:
         local = readable(spec) if spec else {}
         proof = found.trust and trust_json(found.trust)
-        added = {"result_status": standing, **local, "proof": proof}
-        print_json({"id": found.id.hex(), **readable(found.value), **added})
+        added = {"result_status": standing, **local, "bounty": readable(bounty), "proof": proof}
+        print_ascii_json({"id": found.id.hex(), **readable(found.value), **added})
         return
     print_fields(
         (
             *_task_fields(on, found, standing),
             ("description", printable(spec.description) if spec and spec.description else None),
             ("check", spec and readable(spec.check)),
+            ("to improve", bounty and f"release {bounty.release.hex()}"),
+            ("to pass", bounty and printable(bounty.demand)),
+            ("evaluation set", bounty and bounty.evaluation.hex()),
         )
     )
 

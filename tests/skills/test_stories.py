@@ -168,6 +168,7 @@ async def test_a_skill_gets_better_on_the_word_of_others(sion, client, tmp_path)
             for claim, name in ((vera, "vera"), (victor, "victor"))
         ),
         f"    the set vouched for by alice on a bond of 50 USD (claim {voucher[:8]}, Active)",
+        "    challenges go to carol on a bond of 1000 USD",
         f"refunds 1 (release {contest.release[:8]}): Active",
         "  root <64>, at Pulse 0",
         "  published by bob on a bond of 400 USD (claim <8>, Active)",

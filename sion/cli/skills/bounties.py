@@ -17,6 +17,7 @@ from sion.cli.common import (
 )
 from sion.cli.run_options import model_options
 from sion.cli.skills.evaluating import evals_option, evaluator_of, read_set
+from sion.cli.skills.supplying import bundle_options
 from sion.cli.tasks import (
     accounts_of,
     attestations_option,
@@ -44,7 +45,7 @@ from sion.skills.promotion.posting import (
     spec_for,
 )
 from sion.skills.supply.fetching import obtain_bundle
-from sion.skills.supply.registry import find_release, read_release
+from sion.skills.supply.registry import find_release
 
 _adjudicator_option = click.option(
     "--adjudicator", required=True, metavar="ATOM", help="Who rules on a challenge."
@@ -91,7 +92,7 @@ async def vouch(
 @click.option("--deadline", default=str(DEADLINE_PULSES), metavar="PULSES", help="Or a time.")
 @click.option("--reliance", metavar="PULSES", help="How long the result stands. Else the longest.")
 @kappa_option
-@click.option("--bundle", type=Path, metavar="PATH", help="RELEASE's files, if they are not here.")
+@bundle_options
 @connected
 async def bounty(
     on: Connected,
@@ -109,14 +110,19 @@ async def bounty(
     deadline: str,
     reliance: str | None,
     kappa: str,
-    bundle: Path | None,
+    given: Path | None,
+    provider: str | None,
+    allow_private: Sequence[str],
 ) -> None:
     """Put money in escrow for a version of RELEASE that verifiers find to pass a set's cases."""
     client, wallets = on.client, on.wallets
     poster, escrow, cases = wallets.load(wallet), parse_usd(amount), read_set(evals)
     published, status = await find_release(client, wallets, release), await client.status()
     wanted = [each.strip() for listed in to_pass for each in listed.split(",") if each.strip()]
-    spec = spec_for(published, await obtain_bundle(client, published, bundle), cases, wanted)
+    bundle = await obtain_bundle(
+        client, published, given, provider=provider, allow_private=allow_private
+    )
+    spec = spec_for(published, bundle, cases, wanted)
     stated = await draft_spec(client, poster, spec)
     required = [(await find_claim(client, wallets, each)).value for each in items_of(requires)]
     until = status.pulse + parse_pulses(deadline, status.pulse_ms)
@@ -168,6 +174,11 @@ async def verify(
     # Whatever would stop the attestation is said before any model is paid.
     await draft_attestation(on.client, verifier, offered.task, variant.root, bond.strip())
     cases = set_of(offered.spec, evals)
+    if path := cases.path_among(variant.files):
+        raise SionError(
+            f"this version holds the bounty's set as {path}, so a model could read the checks; "
+            "have its author take it out"
+        )
     async with evaluator_of(flags) as evaluator:
         report = await evaluator.evaluate_bundle(variant, cases, lambda r: print_lines(r.lines()))
     click.echo(report.score)
@@ -201,6 +212,5 @@ async def submit(
 async def _entry(on: Connected, task: str, folder: Path) -> tuple[Bounty, Bundle]:
     offered, variant = await find_bounty(on.client, task), Bundle.read(folder)
     check_open(offered.task)
-    improved = await read_release(on.client, offered.spec.release)
-    check_variant(offered.spec, improved.release, variant)
+    check_variant(offered.spec, offered.improved.release, variant)
     return offered, variant

@@ -30,13 +30,14 @@ from sion.client.sentences import trust_lines
 from sion.client.sentences.phrases import usd
 from sion.client.units import parse_pulses
 from sion.errors import SionError
+from sion.ledger.assurance.policies import Policy
 from sion.ledger.claims import VALID_FOR_MAX
 from sion.ledger.fields import short
 from sion.skills.bundles import Bundle
 from sion.skills.supply import publishing, searching
 from sion.skills.supply.backers import read_backed
-from sion.skills.supply.registry import find_release
-from sion.skills.supply.wording import release_fields, release_json
+from sion.skills.supply.registry import find_release, read_release
+from sion.skills.supply.wording import can_back, release_fields, release_json
 from sion.text import clipped
 from sion.trust.releases import Audit, Release
 
@@ -150,6 +151,13 @@ async def publish(
     click.echo(f"release {published.hex()}")
     if locator is None:
         note("it has no locator, so others need the file from `sion skill pack --output`")
+    if release.evidence:
+        backed, policy = await read_backed(client, await read_release(client, published)), Policy()
+        if backed.most(policy) < backed.most_without_evidence(policy):
+            note(
+                f"it can back {can_back(backed, policy)}; have the bonds under the evidence in "
+                f"`sion skill lineage {short(published)}` raised, or publish it without --evidence"
+            )
 
 
 @click.command()

@@ -4,14 +4,14 @@ import asyncio
 from dataclasses import dataclass
 
 from sion.client import Client, Found, Task
-from sion.client.connection import if_found
 from sion.crypto.hashing import DIGEST_BYTES
 from sion.errors import SionError
 from sion.ledger.assurance.formulas import references_in
 from sion.ledger.claims import ClaimInfo
 from sion.ledger.fields import short
 from sion.ledger.tasks import RESULT_SCHEMA
-from sion.skills.promotion.statements import SPEC_SCHEMA, BountySpec
+from sion.skills.promotion.statements import BountySpec, spec_of
+from sion.skills.supply.registry import Published, read_release
 
 
 class NoEvidence(SionError):
@@ -22,6 +22,7 @@ class NoEvidence(SionError):
 class Bounty:
     task: Found[Task]
     spec: BountySpec
+    improved: Published
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,15 @@ class Evidence:
 
 async def find_bounty(client: Client, task: bytes | str) -> Bounty:
     found = await client.task(task, proven=True)
-    stated = await if_found(client.claim(found.value.spec, proven=True))
-    if stated is None or stated.value.claim.schema != SPEC_SCHEMA:
+    if (spec := await spec_of(client, found.value)) is None:
         raise NoEvidence(f"task {short(found.id)} is no bounty on a skill; see `sion task show`")
-    spec = BountySpec.of(stated.value)
     if not (found.value.acceptance.attestations_needed and spec.passes_min > 0):
         raise NoEvidence(f"task {short(found.id)} demands no attestation, or no case")
-    return Bounty(found, spec)
+    if found.value.acceptance.adjudicator is None:
+        raise NoEvidence(
+            f"task {short(found.id)} names no adjudicator, so nobody can challenge its result"
+        )
+    return Bounty(found, spec, await read_release(client, spec.release))
 
 
 async def read_evidence(client: Client, result: bytes, root: bytes) -> Evidence:
@@ -72,6 +75,8 @@ async def read_evidence(client: Client, result: bytes, root: bytes) -> Evidence:
     )
 
 
-async def check_evidence(client: Client, result: bytes, root: bytes) -> None:
-    if (status := (await read_evidence(client, result, root)).result.status) != "Active":
-        raise NoEvidence(f"result {short(result)} is {status.lower()}, so it is no evidence")
+async def live_result(client: Client, result: bytes, root: bytes) -> ClaimInfo:
+    info = (await read_evidence(client, result, root)).result
+    if info.status != "Active":
+        raise NoEvidence(f"result {short(result)} is {info.status.lower()}, so it is no evidence")
+    return info

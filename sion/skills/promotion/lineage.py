@@ -14,6 +14,7 @@ from sion.ledger.fields import readable, short
 from sion.ledger.money import format_usd
 from sion.skills.promotion.evidence import Evidence, NoEvidence, read_evidence
 from sion.skills.promotion.statements import VOUCHER_SCHEMA, Voucher
+from sion.skills.supply.backers import read_bond
 from sion.skills.supply.registry import Published, read_release
 from sion.trust.releases import Audit, BadRelease
 
@@ -35,11 +36,8 @@ class Word:
     note: str = ""
 
     def line(self, name: Namer) -> str:
-        stake = ""
-        if bond := self.bond:
-            stake = f" on a bond of {usd(bond.amount)}" + ", since slashed" * bond.broken
         return (
-            f"{self.did} by {name(self.info.claim.issuer)}{stake} "
+            f"{self.did} by {name(self.info.claim.issuer)}{_stake(self.bond)} "
             f"(claim {short(self.info.id)}, {self.info.status})"
         ) + f": {self.note}" * bool(self.note)
 
@@ -48,8 +46,7 @@ class Word:
             "claim": self.info.id.hex(),
             "issuer": self.info.claim.issuer.hex(),
             "status": self.info.status,
-            "bond_usd": self.bond and format_usd(self.bond.amount),
-            "bond_broken": self.bond and self.bond.broken,
+            **_stake_json(self.bond),
         } | ({"note": self.note} if self.note else {})
 
 
@@ -59,6 +56,7 @@ class Win:
     result: Word
     attestations: list[Word]
     required: list[Word]
+    adjudicator: Bond
 
     def lines(self, name: Namer) -> Iterator[str]:
         task, spec = self.evidence.bounty.task, self.evidence.bounty.spec
@@ -70,6 +68,7 @@ class Win:
         yield f"  to pass: {spec.demand} (evaluation set {short(spec.evaluation)})"
         for word in (self.result, *self.attestations, *self.required):
             yield f"  {word.line(name)}"
+        yield f"  challenges go to {name(self.adjudicator.owner)}{_stake(self.adjudicator)}"
 
     def as_json(self) -> dict[str, Any]:
         task = self.evidence.bounty.task
@@ -82,6 +81,7 @@ class Win:
             "result": self.result.as_json(),
             "attestations": [each.as_json() for each in self.attestations],
             "required": [each.as_json() for each in self.required],
+            "adjudicator": {"owner": self.adjudicator.owner.hex(), **_stake_json(self.adjudicator)},
         }
 
 
@@ -122,45 +122,59 @@ class Step:
 
 
 async def lineage(client: Client, newest: Published) -> AsyncIterator[Step]:
-    published: Published | None = newest
-    for left in reversed(range(STEPS_MAX)):
-        if published is None:
-            return
-        step, published = await _step(client, published)
-        if published and not left:
-            step.faults.append(f"more lies before it; go on from release {published.id.hex()}")
+    chain, ending = await _chain(client, newest)
+    for at, published in enumerate(chain, 1):
+        step = await _step(client, published, chain[at:])
+        if at == len(chain):
+            step.faults.extend(ending)
         yield step
 
 
-async def _step(client: Client, published: Published) -> tuple[Step, Published | None]:
-    release, faults = published.release, []
+async def _chain(client: Client, newest: Published) -> tuple[list[Published], list[str]]:
+    """With why it ends, unless that is at a first version."""
+    chain = [newest]
+    ending: list[str] = []
+    while identifier := chain[-1].release.previous:
+        if len(chain) == STEPS_MAX:
+            return chain, [f"more lies before it; go on from release {identifier.hex()}"]
+        previous = await _unless_false("previous version", read_release(client, identifier), ending)
+        if previous is None:
+            break
+        if previous.release.name != newest.release.name:
+            return chain, [f"its previous version is another skill, {previous}"]
+        chain.append(previous)
+    return chain, ending
 
-    async def unless_false(what: str, reading: Awaitable[T]) -> T | None:
-        try:
-            return await reading
-        except (BadRelease, NoEvidence, NodeError) as error:
-            if isinstance(error, NodeError) and error.status != 404:
-                raise
-            faults.append(f"its {what} does not check out: {error}")
-            return None
 
-    audits = [await unless_false("audit", _audit(client, x, release.root)) for x in release.audits]
-    wins = [await unless_false("evidence", _win(client, x, release.root)) for x in release.evidence]
-    previous = None
-    if release.previous:
-        previous = await unless_false("previous version", read_release(client, release.previous))
-    if previous and previous.release.name != release.name:
-        faults.append(f"its previous version is another skill, {previous}")
-        previous = None
-    if previous and previous.publisher != published.publisher:
+async def _step(client: Client, published: Published, earlier: list[Published]) -> Step:
+    release, root = published.release, published.release.root
+    faults: list[str] = []
+    audits = [await _unless_false("audit", _audit(client, x, root), faults) for x in release.audits]
+    wins = [
+        await _unless_false("evidence", _win(client, x, root), faults) for x in release.evidence
+    ]
+    if earlier and earlier[0].publisher != published.publisher:
         faults.append("its previous version is another publisher's, who had no say in that")
+    # The same files are published again for a renewal, an audit or a locator.
+    parent = next((each.release.root for each in earlier if each.release.root != root), None)
     for win in filter(None, wins):
-        if (improved := win.evidence.bounty.spec.release) != release.previous:
-            faults.append(f"its bounty was on release {short(improved)}, which it does not follow")
+        task, improved = win.evidence.bounty.task.value, win.evidence.bounty.improved
+        if improved.release.root != parent:
+            faults.append(f"its bounty was on {improved}, which it does not follow")
+        if task.poster == task.worker:
+            faults.append("its bounty was won by its poster, who chose the cases and the verifiers")
     publisher = await _word(client, "published", published.info)
-    return Step(
-        published, publisher, [*filter(None, audits)], [*filter(None, wins)], faults
-    ), previous
+    return Step(published, publisher, [*filter(None, audits)], [*filter(None, wins)], faults)
+
+
+async def _unless_false(what: str, reading: Awaitable[T], faults: list[str]) -> T | None:
+    try:
+        return await reading
+    except (BadRelease, NoEvidence, NodeError) as error:
+        if isinstance(error, NodeError) and error.status != 404:
+            raise
+        faults.append(f"its {what} does not check out: {error}")
+        return None
 
 
 async def _audit(client: Client, identifier: bytes, root: bytes) -> Word:
@@ -184,6 +198,7 @@ async def _win(client: Client, result: bytes, root: bytes) -> Win:
         await _word(client, "submitted", evidence.result),
         [await _word(client, "attested", each) for each in evidence.attestations],
         [await _word(client, role(each), each) for each in evidence.required],
+        await read_bond(client, evidence.result.claim.adjudicator),
     )
 
 
@@ -192,3 +207,11 @@ async def _word(client: Client, did: str, info: ClaimInfo, note: str = "") -> Wo
     named = (client.atom(each, proven=True) for each in atoms)
     bonds = (each.value.bond for each in await asyncio.gather(*named))
     return Word(did, info, next(filter(None, bonds), None), note)
+
+
+def _stake(bond: Bond | None) -> str:
+    return f" on a bond of {usd(bond.amount)}" + ", since slashed" * bond.broken if bond else ""
+
+
+def _stake_json(bond: Bond | None) -> dict[str, Any]:
+    return {"bond_usd": bond and format_usd(bond.amount), "bond_broken": bond and bond.broken}

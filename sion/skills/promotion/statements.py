@@ -6,6 +6,8 @@ from typing import Self
 import msgspec
 from msgspec import Struct
 
+from sion.client import Client, Task
+from sion.client.connection import if_found
 from sion.crypto.bundle import bundle_root, encode_bundle
 from sion.ledger.claims import ClaimInfo
 from sion.ledger.fields import Id
@@ -57,6 +59,13 @@ class Voucher(Struct, frozen=True, array_like=True):
     @classmethod
     def of(cls, info: ClaimInfo) -> Self:
         return read_payload(info, VOUCHER_SCHEMA, cls, "voucher")
+
+
+async def spec_of(client: Client, task: Task) -> BountySpec | None:
+    """None for a task that is no bounty on a skill."""
+    stated = await if_found(client.claim(task.spec, proven=True))
+    is_bounty = stated and stated.value.claim.schema == SPEC_SCHEMA
+    return BountySpec.of(stated.value) if stated and is_bounty else None
 
 
 def scripts_root(bundle: Bundle) -> bytes:

@@ -3,19 +3,22 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from msgspec import structs
 
 from sion.client import Client, NodeError
 from sion.client.sentences.phrases import Names, counted, usd
 from sion.errors import SionError
 from sion.ledger.assurance.backing import Backing
 from sion.ledger.assurance.decisions import decide
+from sion.ledger.assurance.formulas import encode_formula
 from sion.ledger.assurance.policies import Policy
 from sion.ledger.bonds import Bond
 from sion.ledger.claims import ClaimInfo
 from sion.ledger.fields import short
 from sion.ledger.headers import BadProof
-from sion.skills.promotion.evidence import check_evidence
+from sion.skills.promotion.evidence import live_result
 from sion.skills.supply.registry import Published
 from sion.trust.releases import AUDIT_SCHEMA, BadRelease, Release
 
@@ -69,6 +72,12 @@ class Backed:
         decision, (numerator, denominator) = decide(self.backing, 0, policy), policy.kappa
         caps = (backer.adjudicator.unslashed for backer in self.standing)
         return int(min(decision.effective, decision.reservable, *caps)) * denominator // numerator
+
+    def most_without_evidence(self, policy: Policy) -> int:
+        backing, bare = self.backing, structs.replace(self.published.release, evidence=())
+        formula = encode_formula(bare.formula(backing.claim.issuer_policy))
+        itself = {backing.id: structs.replace(backing.claim, encoded_formula=formula)}
+        return replace(self, backing=replace(backing, claims=backing.claims | itself)).most(policy)
 
     def objections(self, policy: Policy, value: int = 0) -> list[str]:
         """The decision rule weighs only the release's own adjudicator. Yet nobody is paid while one
@@ -141,8 +150,7 @@ async def read_backed(client: Client, published: Published) -> Backed:
             backers.append(await read_auditor(client, release, audit))
     for result in release.evidence:
         with _noting(faults):
-            await check_evidence(client, result, release.root)
-            beneath.append((await client.claim(result, proven=True)).value)
+            beneath.append(await live_result(client, result, release.root))
     faults += filter(None, (backer.fault() for backer in backers))
     faults += [
         f"it outlasts claim {short(info.id)}, which can be challenged only until Pulse "

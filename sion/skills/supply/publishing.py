@@ -15,7 +15,7 @@ from sion.ledger.claims import VALID_FOR_MAX, ClaimInfo
 from sion.ledger.fields import short
 from sion.ledger.transactions import VALIDITY_PULSES
 from sion.skills.bundles import Bundle
-from sion.skills.promotion.evidence import check_evidence
+from sion.skills.promotion.evidence import live_result
 from sion.skills.supply.backers import read_auditor, read_bond
 from sion.skills.supply.locators import Locator
 from sion.skills.supply.packing import check_no_secrets, check_travels, texts_of
@@ -136,10 +136,7 @@ async def _read_beneath(sender: Sender, release: Release) -> list[ClaimInfo]:
         if auditor.adjudicator.owner == sender.wallet.account:
             raise BadRelease(f"{sender.wallet.name} would rule on {auditor}; leave it out")
         beneath.append(auditor.claim)
-    for result in release.evidence:
-        await check_evidence(client, result, release.root)
-        beneath.append((await client.claim(result, proven=True)).value)
-    return beneath
+    return beneath + [await live_result(client, each, release.root) for each in release.evidence]
 
 
 def _check_follows(release: Release, earlier: Published) -> None:

@@ -67,8 +67,15 @@ def release_fields(backed: Backed, policy: Policy, name: Names) -> Iterator[Fiel
     yield "adjudicator", _bond(backed.adjudicator, name)
     if state.detection_permille < 1000:
         yield "detection", f"{state.detection_permille / 1000:g}"
-    numerator, denominator = policy.kappa
-    yield "can back", f"{usd(backed.most(policy))} at kappa {numerator / denominator:g}"
+    yield "can back", can_back(backed, policy)
+
+
+def can_back(backed: Backed, policy: Policy) -> str:
+    most, (numerator, denominator) = backed.most(policy), policy.kappa
+    text = f"{usd(most)} at kappa {numerator / denominator:g}"
+    if (uncapped := backed.most_without_evidence(policy)) > most:
+        text += f", and {usd(uncapped)} but for its evidence"
+    return text
 
 
 def release_json(backed: Backed, policy: Policy, name: Names) -> dict[str, Any]:

@@ -61,3 +61,9 @@ async def test_an_ordinary_task_is_no_bounty(contest, sion):
     task = (await sion("task post alice 5 --spec Work. --verifiers vera")).id_of("task")
     printed = await contest.verify("vera", task, contest.version(), code=1)
     assert "is no bounty on a skill" in printed.err
+
+
+async def test_a_version_that_holds_the_set_is_not_run(contest):
+    shutil.copy(EVALS, (version := contest.version()) / "hints.json")
+    printed = await contest.verify("vera", await contest.post(), version, code=1)
+    assert (printed.out, "holds the bounty's set as hints.json" in printed.err) == ("", True)

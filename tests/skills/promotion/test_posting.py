@@ -1,8 +1,15 @@
+import asyncio
+import json
+import shutil
+
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
 from sion.skills.bundles import Bundle
 from sion.skills.evaluation.sets import EvalSet
 from sion.skills.promotion.evidence import find_bounty
 from tests.skills.cases import EXAMPLES
-from tests.skills.promotion.rigs import EVALS
+from tests.skills.promotion.rigs import EVALS, FAILING
 
 
 async def test_a_bounty_fixes_the_release_the_set_and_the_cases(contest, client):
@@ -54,3 +61,28 @@ async def test_nothing_is_paid_without_the_one_who_must_attest(contest, sion):
     root = Bundle.read(version).root.hex()
     read = (await sion(f"task attest victor {task} {root}")).id_of("claim")
     await contest.submit(task, version, vera, read)
+
+
+async def test_anyone_can_read_what_a_bounty_asks(contest, sion, tmp_path):
+    (evals := tmp_path / "set.json").write_text(EVALS.read_text().replace('"basic"', r'"\u009b"'))
+    task = await contest.post(f"--verifiers vera --pass 1 --evals {evals}")
+    assert (await sion(f"task show {task}")).lines[-3:] == [
+        f"to improve      release {contest.release}",
+        r"to pass         1 of \u009b, stranger",
+        f"evaluation set  {EvalSet.read(evals).digest.hex()}",
+    ]
+    printed = (await sion(f"task show {task} --json")).out
+    assert printed.isascii()
+    assert json.loads(printed)["bounty"]["cases"] == ["\x9b", "stranger"]
+
+
+async def test_a_poster_elsewhere_gets_the_files_as_an_installer_does(contest, sion_home):
+    async def serve(request):
+        return web.Response(body=(await asyncio.to_thread(Bundle.read, FAILING)).data)
+
+    (app := web.Application()).router.add_get("/", serve)
+    async with TestServer(app, host="127.0.0.1") as server:
+        await contest.publish(FAILING, 1, f"--locator {server.make_url('/')}")
+        shutil.rmtree(sion_home / "skills" / "bundles")
+        assert "--allow-private" in await contest.post(code=1)
+        await contest.post(f"--verifiers vera --allow-private 127.0.0.1:{server.port}")
