@@ -96,4 +96,5 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
     for target, heading in re.findall(r"\]\(([\w/.-]+\.md)(?:#([\w-]+))?\)", prose):
         headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
-        assert not heading or heading in [text.lower().replace(" ", "-") for text in headings]
+        anchors = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+        assert not heading or heading in anchors
