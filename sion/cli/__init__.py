@@ -58,7 +58,7 @@ _AGENT_COMMANDS = {
 
 _SKILL_COMMANDS: dict[str, tuple[str, str]] = {
     "list": ("skills.listing.list_", "List an agent's skills, and what is wrong with any."),
-    "unmark": ("skills.listing.unmark", "Clear the mark from a skill that a tainted session wrote."),
+    "unmark": ("skills.listing.unmark", "Clear the mark on a tainted session's skill."),
     "pack": ("skills.packing.pack", "A skill's permissions and root, and its bundle."),
     "audit": ("skills.releases.audit", "Say on a bond that a skill keeps to its word."),
     "publish": ("skills.releases.publish", "Release a skill on bonds."),
