@@ -10,12 +10,17 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Protocol, cast
+from typing import TYPE_CHECKING, Protocol, cast
 
 from msgspec import Struct
 
 from sion.errors import SionError
 
+if TYPE_CHECKING:
+    from sion.channels.adapters import Messenger
+
+MESSENGERS = ("telegram", "slack", "discord", "matrix", "mattermost", "irc", "ntfy", "email")
+"""Each is a package here with a `MESSENGER`."""
 SERVICES = ("github", "telegram")
 """Each is a package here with the members of `Service`."""
 
@@ -142,6 +147,14 @@ def service(name: str) -> Service:
             f"MESSENGER:CHAT (services: {', '.join(SERVICES)})"
         )
     return cast("Service", importlib.import_module(f"{__name__}.{name}"))
+
+
+def messenger(name: str) -> "Messenger":
+    if (name := name.strip().lower()) not in MESSENGERS:
+        raise ChannelError(
+            f"{name[:80]!r} is no messenger that sion has; it has {', '.join(MESSENGERS)}"
+        )
+    return cast("Messenger", importlib.import_module(f"{__name__}.{name}").MESSENGER)
 
 
 def parse_watch(text: str) -> str:

@@ -2,8 +2,8 @@
 
 import re
 
-from sion.channels.splitting import utf16_length
 from sion.channels.telegram.shapes import Entity, Message, User
+from sion.channels.telegram.splitting import utf16_length
 
 ENTITIES_MAX = 100
 """Telegram ignores a message's further ones."""

@@ -4,12 +4,12 @@ import asyncio
 from dataclasses import dataclass, field
 
 from sion.channels import SendFailed, Setting, Throttled
-from sion.channels.splitting import split_text
 from sion.channels.telegram import chat_of, topic_of
 from sion.channels.telegram.api import Api, TelegramError
 from sion.channels.telegram.mentions import muting_entities
 from sion.channels.telegram.pace import BOT_SECOND_MAX, ChatPace, Window
 from sion.channels.telegram.shapes import Present
+from sion.channels.telegram.splitting import split_text
 
 TEXT_UNITS_MAX = 4096
 TRIES_MAX = 4

@@ -1,0 +1,124 @@
+"""Calls to a messenger's HTTP API. A URL may hold a token, so no library's error is passed on."""
+
+import math
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Any, TypeVar
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from sion.addresses import UrlRefused, http_url, is_loopback
+from sion.channels import ChannelError, SendFailed, Throttled
+from sion.channels.adapters import Fatal
+from sion.text import clipped, printable
+
+ANSWER_BYTES_MAX = 32 << 20
+ANSWER_SECONDS_MAX = 15
+FILE_SECONDS_MAX = 120
+PAUSE_SECONDS_DEFAULT = 5
+PAUSE_SECONDS_MAX = 24 * 3600
+
+T = TypeVar("T")
+
+
+def base_url(values: Mapping[str, str], variable: str) -> URL:
+    with suppress(UrlRefused):
+        url = http_url(values[variable])
+        if url.scheme == "https" or is_loopback(url.host or ""):
+            return url
+    raise Fatal(
+        f"{variable} must be an https URL with no user name, or an http one on this machine"
+    )
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+
+@dataclass(frozen=True)
+class Rest:
+    session: aiohttp.ClientSession
+    title: str
+    base_variable: str
+    way_in: str
+    """What to do about a refused credential."""
+    secrets: Sequence[str]
+
+    async def exchange(
+        self,
+        method: str,
+        url: URL,
+        *,
+        seconds: float = ANSWER_SECONDS_MAX,
+        bytes_max: int = ANSWER_BYTES_MAX,
+        **request: Any,
+    ) -> Answer:
+        """Whatever its status. No redirect is followed. `request` is as aiohttp takes it."""
+        timeout, body = aiohttp.ClientTimeout(total=seconds), bytearray()
+        try:
+            async with self.session.request(
+                method, url, allow_redirects=False, timeout=timeout, **request
+            ) as response:
+                async for piece in response.content.iter_any():
+                    body += piece
+                    if len(body) > bytes_max:
+                        raise SendFailed(f"it is larger than {bytes_max} bytes", final=True)
+        except aiohttp.ClientConnectorError:
+            raise SendFailed(
+                f"cannot reach {url.origin()}; check the network and {self.base_variable}"
+            ) from None
+        except TimeoutError:
+            cause = f"{self.title} gave no answer in {seconds:g} seconds"
+            raise SendFailed(cause, in_doubt=True) from None
+        except (aiohttp.ClientError, OSError):
+            raise SendFailed(f"{self.title}'s answer broke off", in_doubt=True) from None
+        return Answer(response.status, response.headers, bytes(body))
+
+    def decoded(self, answer: Answer, kind: type[T]) -> T:
+        try:
+            return msgspec.json.decode(answer.body, type=kind)
+        except (ValueError, RecursionError):
+            cause = f"the answer is not what {self.title} gives; check {self.base_variable}"
+            raise SendFailed(cause, in_doubt=True) from None
+
+    def failure(
+        self, answer: Answer, said: str = "", way_out: str = "", wait_seconds: float | None = None
+    ) -> ChannelError:
+        """For an answer that is no success. `said` and `wait_seconds` are from its body."""
+        for secret in filter(None, self.secrets):
+            said = said.replace(secret, "…")
+        status, reason = answer.status, f" ({printable(clipped(said, 200))})" * bool(said)
+        way_out = way_out or self.way_in * (status == 401)
+        message = f"{self.title} answered {status}{reason}" + f"; {way_out}" * bool(way_out)
+        if status == 401:
+            return Fatal(message)
+        if status == 429:
+            asked = _retry_after(answer) if wait_seconds is None else wait_seconds
+            is_sane = asked is not None and math.isfinite(asked)
+            pause = min(max(asked or 0, 0), PAUSE_SECONDS_MAX) if is_sane else PAUSE_SECONDS_DEFAULT
+            return Throttled(message, pause)
+        is_refusal = 400 <= status < 500
+        return SendFailed(message, final=is_refusal and status != 408, in_doubt=not is_refusal)
+
+
+@asynccontextmanager
+async def open_session() -> AsyncIterator[aiohttp.ClientSession]:
+    async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as session:
+        yield session
+
+
+def _retry_after(answer: Answer) -> float | None:
+    text = answer.headers.get("Retry-After", "")
+    with suppress(ValueError):
+        return float(text)
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(text).timestamp() - time.time()
+    return None

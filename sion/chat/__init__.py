@@ -1,0 +1,1 @@
+"""People's conversations with a profile, over HTTP or a messenger."""

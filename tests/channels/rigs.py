@@ -1,0 +1,73 @@
+"""What the contract suite needs of each messenger: a service to talk to, and people on it.
+
+Each messenger's tests have `rig.py`, whose `open_rig(tmp_path_factory)` is an async context manager
+that gives a `Rig`. A real server is started once for a test process, and each rig has fresh
+accounts and chats on it.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Post:
+    """One of the agent's, as a person there sees it now."""
+
+    text: str
+    thread: str = ""
+    pings_everyone: bool = False
+    file: tuple[str, bytes] | None = None
+
+
+class Rig(ABC):
+    environment: dict[str, str]
+    """The messenger's variables."""
+    chat: str
+    """Where `say` and `posts` are, as `parse_chat` spells it. It is a group if there are any."""
+    direct: str | None
+    """The person's direct chat with the agent, if the service has such."""
+    handle: str | None
+    """The person's, if the service proves who wrote."""
+
+    @abstractmethod
+    async def say(self, text, *, direct=False, addressed=True, thread="", file=None):
+        """As the person. `file` is a name and bytes. Returns once the service has it."""
+
+    @abstractmethod
+    async def say_as_bot(self, text):
+        """As another bot, to the agent, marked as the service marks a bot's."""
+
+    @abstractmethod
+    async def say_as_agent(self, text):
+        """From the agent's own account, by another way than the adapter where there is one."""
+
+    @abstractmethod
+    async def posts(self, *, direct=False) -> list[Post]:
+        """Oldest first. An unfinished preview counts, if it would stay."""
+
+    @abstractmethod
+    async def begin_thread(self) -> str:
+        """Returns a `thread` for `say`, or an empty one if the service has none."""
+
+    @abstractmethod
+    async def redeliver(self):
+        """The service gives the person's last message again, now or at the next connection."""
+
+    @abstractmethod
+    async def throttle(self, seconds, *, after=0):
+        """After so many more posts, the service refuses the next in its own way, for so long."""
+
+    @abstractmethod
+    async def drop(self):
+        """Cuts the agent's connections."""
+
+    @abstractmethod
+    def with_wrong_credential(self) -> dict[str, str]:
+        """An environment that is well formed, and that the service refuses."""
+
+    async def marks(self) -> list[str]:
+        """The agent's reactions that stand on the person's last message."""
+        return []
+
+    async def has_typed(self) -> bool:
+        return False
