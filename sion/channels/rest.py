@@ -1,6 +1,8 @@
 """Calls to a messenger's HTTP API. A URL may hold a token, so no library's error is passed on."""
 
+import asyncio
 import math
+import re
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -20,6 +22,7 @@ from sion.text import clipped, printable
 ANSWER_BYTES_MAX = 32 << 20
 ANSWER_SECONDS_MAX = 15
 FILE_SECONDS_MAX = 120
+HEARTBEAT_SECONDS = 30
 PAUSE_SECONDS_DEFAULT = 5
 PAUSE_SECONDS_MAX = 24 * 3600
 
@@ -29,7 +32,7 @@ T = TypeVar("T")
 def base_url(values: Mapping[str, str], variable: str) -> URL:
     with suppress(UrlRefused):
         url = http_url(values[variable])
-        if url.scheme == "https" or is_loopback(url.host or ""):
+        if _keeps_secrets(url):
             return url
     raise Fatal(
         f"{variable} must be an https URL with no user name, or an http one on this machine"
@@ -82,6 +85,32 @@ class Rest:
             raise SendFailed(f"{self.title}'s answer broke off", in_doubt=True) from None
         return Answer(response.status, response.headers, bytes(body))
 
+    @asynccontextmanager
+    async def socket(
+        self, url: str, *, heartbeat_seconds: float | None = HEARTBEAT_SECONDS
+    ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
+        """A WebSocket. One that answers no ping, or gives too large a message, is closed."""
+        checked = None
+        with suppress(UrlRefused):
+            checked = http_url(re.sub("^ws", "http", url))
+        if not (checked and _keeps_secrets(checked)):
+            cause = f"{self.title} named a socket that is not encrypted; check {self.base_variable}"
+            raise SendFailed(cause)
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS_MAX):
+                socket = await self.session.ws_connect(
+                    checked, heartbeat=heartbeat_seconds, max_msg_size=ANSWER_BYTES_MAX
+                )
+        except aiohttp.WSServerHandshakeError as error:
+            cause = f"{self.title} answered {error.status} and opened no WebSocket"
+            raise SendFailed(f"{cause}; check {self.base_variable} and any proxy") from None
+        except (aiohttp.ClientError, OSError):
+            raise SendFailed(
+                f"cannot reach {checked.origin()}; check the network and {self.base_variable}"
+            ) from None
+        async with socket:
+            yield socket
+
     def decoded(self, answer: Answer, kind: type[T]) -> T:
         try:
             return msgspec.json.decode(answer.body, type=kind)
@@ -111,8 +140,24 @@ class Rest:
 
 @asynccontextmanager
 async def open_session() -> AsyncIterator[aiohttp.ClientSession]:
-    async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as session:
+    jar = aiohttp.DummyCookieJar()
+    async with aiohttp.ClientSession(cookie_jar=jar, middlewares=[_unredirected]) as session:
         yield session
+
+
+async def _unredirected(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp would follow a redirect as it opens a WebSocket, to which a token is then sent."""
+    response = await send(request)
+    if "Upgrade" in request.headers and response.status != 101:
+        response.close()
+        raise aiohttp.WSServerHandshakeError(response.request_info, (), status=response.status)
+    return response
+
+
+def _keeps_secrets(url: URL) -> bool:
+    return url.scheme == "https" or is_loopback(url.host or "")
 
 
 def _retry_after(answer: Answer) -> float | None:
