@@ -5,8 +5,27 @@ that gives a `Rig`. A real server is started once for a test process, and each r
 accounts and chats on it.
 """
 
+import asyncio
+import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
+
+
+class FastTime:
+    """It starts at the real time, and runs so many times as fast."""
+
+    def __init__(self, speed=20):
+        self.speed, self._start, self._began = speed, time.time(), time.monotonic()
+
+    def clock(self):
+        return self._start + (time.monotonic() - self._began) * self.speed
+
+    async def sleep(self, seconds):
+        end = self.clock() + seconds
+        await asyncio.sleep(seconds / self.speed)
+        while (left := end - self.clock()) > 0:  # a loop's timer may ring early
+            await asyncio.sleep(left / self.speed)
 
 
 @dataclass(frozen=True)
@@ -28,6 +47,11 @@ class Rig(ABC):
     """The person's direct chat with the agent, if the service has such."""
     handle: str | None
     """The person's, if the service proves who wrote."""
+
+    @cached_property
+    def time(self) -> FastTime:
+        """The agent's. A stand-in measures its limits and `throttle` by it, and may set its own."""
+        return FastTime()
 
     @abstractmethod
     async def say(self, text, *, direct=False, addressed=True, thread="", file=None):
