@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from markdown_it.tree import SyntaxTreeNode as Node
 
 NESTING_MAX = 20
+BARE_URL = re.compile(r"(https?://[\w.~:/?#@!$&+,;=%-]*[\w/=#&-])", re.ASCII)
+"""In running text. Its one group is all of it, so that `split` keeps it."""
 
 _LINKED = re.compile(r"(?:https?://|mailto:)[!-~]+", re.IGNORECASE)
 

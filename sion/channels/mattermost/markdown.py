@@ -1,0 +1,32 @@
+"""Markdown that calls nobody and shows no picture. No option of a post turns its mentions off."""
+
+import re
+
+from sion.channels.markup import BARE_URL, Markup, fenced
+
+_MARKS = re.compile(r"[\\`*\[\]<~]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)")
+_MENTION = re.compile("(?<![A-Za-z0-9])@")
+_EVERYONE = re.compile(r"@(?=(?:all|channel|here)\b)", re.IGNORECASE)
+_SILENT_AT = "@\u200b"
+
+
+class Markdown(Markup):
+    def text(self, raw: str) -> str:
+        return "".join(
+            part.replace("@", "%40")
+            if index % 2
+            else _MENTION.sub(_SILENT_AT, _MARKS.sub(r"\\\g<0>", part))
+            for index, part in enumerate(BARE_URL.split(raw))
+        )
+
+    def code(self, raw: str) -> str:
+        """The server may see no code here, as when a URL runs into the first backtick."""
+        ticks = "`" * (max(map(len, re.findall("`+", raw)), default=0) + 1)
+        space = " " * ("`" in raw)
+        return f"{ticks}{space}{_MENTION.sub(_SILENT_AT, raw)}{space}{ticks}"
+
+    def block(self, raw: str, language: str) -> str:
+        return fenced(_EVERYONE.sub(_SILENT_AT, raw), language)
+
+    def heading(self, inner: str) -> str:
+        return f"#### {inner}"
