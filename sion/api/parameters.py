@@ -65,6 +65,11 @@ def _identifier(name: str, description: str) -> Parameter[bytes]:
     return Parameter(name, description, schema, "64 hex digits", parse)
 
 
+def text(name: str, description: str) -> Parameter[str]:
+    """For a value that its handler checks."""
+    return Parameter(name, description, {"type": "string"}, "text", str)
+
+
 def flag(name: str, description: str) -> Parameter[bool]:
     values = {"": True, "1": True, "true": True, "0": False, "false": False}
     return Parameter(name, description, {"type": "boolean"}, "true or false", values.get)

@@ -1,11 +1,13 @@
 """What a table of routes is made of, and how its handlers answer."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 from aiohttp import web
 
+from sion import api
 from sion.api.parameters import Parameter
 
 
@@ -22,6 +24,17 @@ class Route:
     body: type | None = None
     binary: bool = False
     """Whether it also speaks frames and MessagePack."""
+    status: int = 200
+    events: str = ""
+    """What it sends as server-sent events, if it can."""
+    problem: type = api.Problem
+    """The message that it refuses with."""
+    needs_token: bool = False
+
+    @property
+    def template(self) -> str:
+        """Its path without the router's patterns, as in `{page:.+}`."""
+        return re.sub(r":[^{}]*}", "}", self.path)
 
 
 def json_response(message: Any, status: int = 200) -> web.Response:

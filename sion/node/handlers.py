@@ -16,6 +16,7 @@ from sion import api
 from sion._native import simd
 from sion.api import parameters as p
 from sion.api import subjects
+from sion.api.openapi import describe
 from sion.api.parameters import BadRequest
 from sion.api.routing import json_response
 from sion.crypto.hashing import NO_DIGEST
@@ -25,7 +26,6 @@ from sion.ledger.outcomes import INDEX_BITS, Outcome
 from sion.ledger.transactions import unframe
 from sion.node.clock import ManualClock
 from sion.node.engine import Engine
-from sion.node.openapi import describe
 from sion.node.queries import Ambiguous, NotFound, Proving, Queries
 from sion.node.routes import NODE_ROUTES, ROUTES
 from sion.node.sequencer import Busy, Stopped
@@ -180,7 +180,7 @@ class NodeApi:
         return await self.status(request)
 
     async def openapi(self, _: web.Request) -> web.Response:
-        return json_response(describe(ROUTES))
+        return json_response(describe(ROUTES, "sion node", api.__doc__))
 
     async def metrics(self, _: web.Request) -> web.Response:
         content = generate_latest(self._engine.metrics.registry)

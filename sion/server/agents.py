@@ -62,7 +62,7 @@ class Agents:
 
     async def describe(self, profile: Profile) -> View:
         log = await asyncio.to_thread(log_of, profile)
-        offboarded = await _is_offboarded(await self._client(profile), profile)
+        offboarded = await _is_offboarded(await self.client_of(profile), profile)
         named = {"id": profile.agent, "profile": profile.name}
         return {**named, "log": log and log.hex(), "offboarded": offboarded}
 
@@ -109,7 +109,7 @@ class Agents:
 
     async def write(self, profile: Profile, writer: Callable[[Contents], T]) -> T:
         """It opens the agent's log on the ledger if there is none yet."""
-        client, log = await self._client(profile), await asyncio.to_thread(log_of, profile)
+        client, log = await self.client_of(profile), await asyncio.to_thread(log_of, profile)
         if await _is_offboarded(client, profile):
             if log:
                 async with open_memory(client, log) as memory:
@@ -136,7 +136,9 @@ class Agents:
             return None
         # Only the ledger can tell a log that is still empty from one that was lost.
         is_here = await asyncio.to_thread(log_folder(log).exists)
-        client = self._client_at(profile.node, profile) if is_here else await self._client(profile)
+        client = (
+            self._client_at(profile.node, profile) if is_here else await self.client_of(profile)
+        )
         async with open_memory(client, log) as memory:
             return await memory.read(reader)
 
@@ -152,7 +154,7 @@ class Agents:
         finally:
             del self._committers[log]
 
-    async def _client(self, profile: Profile) -> Client:
+    async def client_of(self, profile: Profile) -> Client:
         try:
             url = await self._find_node(profile)
         except SionError:  # one's own node that will not start is just a node that is away
