@@ -21,8 +21,7 @@ if TYPE_CHECKING:
 
 MESSENGERS = ("telegram", "slack", "discord", "matrix", "mattermost", "irc", "ntfy", "email")
 """Each is a package here with a `MESSENGER`."""
-SERVICES = ("github", "telegram")
-"""Each is a package here with the members of `Service`."""
+SERVICES = ("github", *MESSENGERS)
 
 
 class Author(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -106,16 +105,22 @@ class Setting:
 
 
 class Channel(Protocol):
-    async def poll(self, watches: Collection[str], take: Take, every_seconds: float) -> None:
+    async def poll(
+        self, watches: Collection[str], take: Take, every_seconds: float, *, stays: bool = False
+    ) -> None:
         """Reads once whatever is due, and gives each reading to `take` as soon as it has it.
 
         It is called again after `every_seconds`, even while an earlier call is under way, and
         then passes over what that one is still reading. A watch's first reading only marks where
         reading starts. It raises nothing but what `take` raises: all else is a trouble.
+
+        With `stays`, a service that pushes goes on giving readings until it is cancelled.
         """
 
-    async def send(self, address: str, text: str, *, unsure_since: float | None = None) -> None:
-        """Raises SendFailed or Throttled.
+    async def send(
+        self, address: str, text: str, *, key: str, unsure_since: float | None = None
+    ) -> None:
+        """Raises SendFailed or Throttled. `key` is the same for all tries at it, and no others.
 
         With `unsure_since`, an attempt from that time on may have posted it. A service that can
         looks it up first.
@@ -146,6 +151,10 @@ def service(name: str) -> Service:
             f"{name[:80]!r} is no service that sion has; write github:OWNER/REPO or "
             f"MESSENGER:CHAT (services: {', '.join(SERVICES)})"
         )
+    if name in MESSENGERS:
+        from sion.channels.watching import MessengerService
+
+        return MessengerService(messenger(name))
     return cast("Service", importlib.import_module(f"{__name__}.{name}"))
 
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -114,25 +115,27 @@ class Courier:
             elif kind == "webhook":
                 await _post(rest, delivery.as_json())
             else:
-                since = delivery.at_seconds if again else None
-                await self._send(await self._channel(kind), target, delivery.said, since)
+                await self._send(await self._channel(kind), target, delivery, again)
         except (SionError, OSError) as error:
             why = getattr(error, "strerror", None) or error
             wait = error.wait_seconds if isinstance(error, channels.Throttled) else 0
             raise DeliveryFailed(f"cannot deliver to {shown_target(target)}: {why}", wait) from None
 
     async def _send(
-        self, channel: channels.Channel, target: str, text: str, since: float | None
+        self, channel: channels.Channel, target: str, delivery: Delivery, again: bool
     ) -> None:
         """A short pause is waited out, since a failure puts a report off to its next check-in."""
+        key = f"{delivery.profile} {delivery.job} {delivery.at_seconds} {delivery.session}"
+        since = delivery.at_seconds if again else None
+        send = partial(channel.send, target, delivery.said, key=key, unsure_since=since)
         for _ in range(PAUSES_MAX):
             try:
-                return await channel.send(target, text, unsure_since=since)
+                return await send()
             except channels.Throttled as pause:
                 if pause.wait_seconds > PAUSE_SECONDS_MAX:
                     raise
                 await self._setting.sleep(pause.wait_seconds)
-        return await channel.send(target, text, unsure_since=since)
+        return await send()
 
     async def _channel(self, name: str) -> channels.Channel:
         async with self._opening:

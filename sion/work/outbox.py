@@ -44,13 +44,16 @@ class Outbox:
             if (message := item.unsent) is None or message.held:
                 return
             unsure_since = message.unsure_since
+            key = f"{item.mandate.salt} {item.outbox.index(message)}"
             # Stored first, so that after a crash it is looked up before it is repeated.
             message.unsure_since = unsure_since or board.clock()
             board.save(item)
             await board.commit()
             try:
                 channel = await self.channel(service_of(message.address))
-                await channel.send(message.address, message.text, unsure_since=unsure_since)
+                await channel.send(
+                    message.address, message.text, key=key, unsure_since=unsure_since
+                )
             except ChannelError as error:
                 if not (isinstance(error, SendFailed) and error.in_doubt):
                     message.unsure_since = unsure_since

@@ -106,7 +106,7 @@ class Runner:
         async with self._tasks as tasks:
             await self.refresh(review=False)
             await self.hearing.learn_members()
-            self._poll()
+            self._poll(stays=False)
             while self._route(began) or tasks:
                 await self._wait()
             await self.refresh()
@@ -174,7 +174,7 @@ class Runner:
             await self.refresh()
             await _as_it_stands(self._profile)
             await self.hearing.learn_members()
-            self._poll()
+            self._poll(stays=True)
             await self._runtime.sleep(self._options.poll_seconds)
 
     async def _keep_ticking(self) -> None:
@@ -199,13 +199,13 @@ class Runner:
             self._tasks.start(_HEAR, None, self.hearing.pass_on())
         return bool(self._tasks)
 
-    def _poll(self) -> None:
+    def _poll(self, *, stays: bool) -> None:
         async def poll(name: str) -> None:
             take = self.router.take
             try:
                 channel = await self.channel(name)
                 watches = [watch for watch in self.watches_of(name) if watch not in lapsed]
-                await channel.poll(watches, take, self._options.poll_seconds)
+                await channel.poll(watches, take, self._options.poll_seconds, stays=stays)
             except Exception as error:  # a store that cannot be written fails here again
                 await take(Reading(troubles={name: _UNREAD + cause_of(error)}))
             else:

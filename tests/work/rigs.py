@@ -64,10 +64,10 @@ class Chat:
         self.events.append(event)
         return event
 
-    async def poll(self, watches, take, every_seconds):
+    async def poll(self, watches, take, every_seconds, *, stays):
         await take(Reading(self.events))
 
-    async def send(self, address, text, *, unsure_since=None):
+    async def send(self, address, text, *, key, unsure_since=None):
         self.unsure.append(unsure_since)
         if self.failures and (failure := self.failures.pop(0)):
             raise failure

@@ -38,7 +38,6 @@ async def once(desk):
 
 
 async def test_in_a_group_only_what_is_said_to_the_agent_reaches_its_work(desk, telegram):
-    telegram.holds = True
     await desk.hire(ask("Since when?"), {"say": "Waiting."}, report("ready", "Nothing."))
     telegram.says(DANA, "@sion_helper_bot this is from before the watch")
     await once(desk)
@@ -58,7 +57,6 @@ async def test_in_a_group_only_what_is_said_to_the_agent_reaches_its_work(desk, 
 
 
 async def test_a_serving_runner_listens_and_stops_on_a_command(desk, telegram):
-    telegram.holds = True
     await desk.hire(ask(), {"say": "Waiting."})
     async with running(desk) as runner:
         serving = asyncio.create_task(runner.serve())

@@ -21,7 +21,9 @@ class GitHub:
         self._sender = Sender(api, setting)
         self._made_events: Events | None = None
 
-    async def poll(self, watches: Collection[str], take: Take, every_seconds: float) -> None:
+    async def poll(
+        self, watches: Collection[str], take: Take, every_seconds: float, *, stays: bool = False
+    ) -> None:
         self._sender.take = take
         try:
             events = await self._events()
@@ -31,7 +33,9 @@ class GitHub:
         else:
             await Poll(self.api, events, self._watched, take, every_seconds).run(watches)
 
-    async def send(self, address: str, text: str, *, unsure_since: float | None = None) -> None:
+    async def send(
+        self, address: str, text: str, *, key: str = "", unsure_since: float | None = None
+    ) -> None:
         await self._sender.send(address, text, unsure_since)
 
     def webhook_app(

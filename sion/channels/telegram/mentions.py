@@ -1,22 +1,15 @@
-"""Whether a message speaks to the bot, and keeping the bot's own words from calling anyone."""
-
-import re
+"""Whether a message speaks to the bot, and which of its words are quoted."""
 
 from sion.channels.telegram.shapes import Entity, Message, User
-from sion.channels.telegram.splitting import utf16_length
-
-ENTITIES_MAX = 100
-"""Telegram ignores a message's further ones."""
 
 _BLOCKS = ("blockquote", "expandable_blockquote", "pre")
 _QUOTING = (*_BLOCKS, "code")
-_NAME = re.compile(r"(?<!\w)@\w+", re.ASCII)
 
 
 def is_addressed(message: Message, bot: User) -> bool:
-    if message.forward_origin:  # someone else's words
-        return False
-    return message.chat.type == "private" or _replies_to(message, bot) or _mentions(message, bot)
+    if message.chat.type == "private":
+        return True
+    return not message.forward_origin and (_replies_to(message, bot) or _mentions(message, bot))
 
 
 def with_quotes_marked(message: Message) -> str:
@@ -37,22 +30,9 @@ def with_quotes_marked(message: Message) -> str:
     return "\n\n".join(filter(None, map(str.strip, (*parts, _decoded(units[done:])))))
 
 
-def muting_entities(text: str) -> list[Entity]:
-    """Telegram makes a mention of every @name, even in plain text, unless it is marked as code."""
-    spans = [name.span() for name in _NAME.finditer(text)]
-    if len(spans) > ENTITIES_MAX:
-        spans[ENTITIES_MAX - 1 :] = [(spans[ENTITIES_MAX - 1][0], spans[-1][1])]
-    return [
-        Entity("code", utf16_length(text[:start]), utf16_length(text[start:end]))
-        for start, end in spans
-    ]
-
-
 def _replies_to(message: Message, bot: User) -> bool:
-    # Whatever in a topic answers nothing comes as a reply to the topic's creation.
-    if (earlier := message.reply_to_message) is None or earlier.forum_topic_created:
-        return False
-    return earlier.sender is not None and earlier.sender.id == bot.id
+    earlier = message.answered
+    return bool(earlier and earlier.sender and earlier.sender.id == bot.id)
 
 
 def _mentions(message: Message, bot: User) -> bool:

@@ -18,7 +18,7 @@ class Chat(Struct, frozen=True):
     username: str = ""
 
 
-class Entity(Struct, frozen=True, omit_defaults=True):
+class Entity(Struct, frozen=True):
     """Its offset and length count UTF-16 units."""
 
     type: str
@@ -29,6 +29,24 @@ class Entity(Struct, frozen=True, omit_defaults=True):
 
 class Present(Struct, frozen=True):
     """An object of which it matters only that it is there."""
+
+
+class File(Struct, frozen=True):
+    """A document, a photo in one size, a recording, or what `getFile` says of any."""
+
+    file_id: str
+    file_name: str = ""
+    mime_type: str = ""
+    file_size: int | None = None
+    file_path: str = ""
+
+
+class Quote(Struct, frozen=True):
+    text: str
+
+
+class Sent(Struct, frozen=True):
+    message_id: int
 
 
 class Message(Struct, frozen=True):
@@ -45,6 +63,12 @@ class Message(Struct, frozen=True):
     message_thread_id: int | None = None
     is_topic_message: bool = False
     reply_to_message: "Message | None" = None
+    quote: Quote | None = None
+    document: File | None = None
+    photo: tuple[File, ...] = ()
+    audio: File | None = None
+    video: File | None = None
+    voice: File | None = None
     forward_origin: Present | None = None
     via_bot: Present | None = None
     forum_topic_created: Present | None = None
@@ -55,6 +79,12 @@ class Message(Struct, frozen=True):
     def topic(self) -> int | None:
         """A chain of replies has a thread's id too, and is no topic."""
         return self.message_thread_id if self.is_topic_message else None
+
+    @property
+    def answered(self) -> "Message | None":
+        """Whatever in a topic answers nothing comes as a reply to the topic's creation."""
+        earlier = self.reply_to_message
+        return None if earlier and earlier.forum_topic_created else earlier
 
 
 class Numbered(Struct, frozen=True):

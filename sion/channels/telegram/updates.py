@@ -1,54 +1,91 @@
-"""A bot's one queue of updates, and the place in it."""
+"""Reading a bot's one queue of updates."""
 
 from contextlib import suppress
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct
 
-from sion.channels.telegram.api import Api, TelegramError
-from sion.channels.telegram.shapes import Message, Numbered, Update, User
+from sion.channels import ChannelError, Setting
+from sion.channels.adapters import Inlet
+from sion.channels.messages import Message
+from sion.channels.telegram import shapes
+from sion.channels.telegram.api import Api
+from sion.channels.telegram.reading import message_of
 
 UPDATES_MAX = 100
+HELD_SECONDS = 50
 KEPT_SECONDS = 24 * 3600
 """How long Telegram keeps an update."""
 
 
-class Place(Struct, frozen=True):
-    bot: int = 0
+class _Cursor(Struct):
     offset: int | None = None
     at_seconds: float = 0
-
-    def offset_for(self, bot: User, now_seconds: float) -> int | None:
-        """An old one has nothing left to confirm, and would drop ids that have started again."""
-        is_good = self.bot == bot.id and now_seconds - self.at_seconds <= KEPT_SECONDS
-        return self.offset if is_good else None
+    moved: dict[int, int] = {}
 
 
-class Batch(NamedTuple):
-    messages: list[Message]
-    offset: int | None
-    """What confirms it, unless it is empty."""
-    is_last: bool
+async def follow(
+    api: Api, bot: shapes.User, inlet: Inlet, moved: dict[int, int], setting: Setting
+) -> None:
+    """`moved` gains the new ids of wanted groups that have become supergroups."""
+    is_history = inlet.cursor is None
+    cursor = msgspec.json.decode(inlet.cursor or b"{}", type=_Cursor)
+    moved |= cursor.moved
+    cursor.moved, held_seconds = moved, 0
+    while True:
+        began = setting.clock()
+        # An old offset has nothing left to confirm, and would drop ids that have started again.
+        offset = cursor.offset if began - cursor.at_seconds <= KEPT_SECONDS else None
+        updates = await _get_updates(api, offset, held_seconds)
+        found, after = _decoded(updates)
+        if after is not None:
+            cursor.offset, cursor.at_seconds = after, setting.clock()
+        messages = _messages(found, bot, inlet.chats, moved)
+        is_last = len(updates) < UPDATES_MAX
+        if is_last or not is_history:
+            await inlet.take(() if is_history else messages, msgspec.json.encode(cursor))
+        if held_seconds and not updates and setting.clock() - began < 1:
+            await setting.sleep(1)  # a server that holds no call is not asked without a pause
+        if is_last:
+            is_history, held_seconds = False, HELD_SECONDS
+            inlet.caught_up()
 
 
-async def get_updates(api: Api, offset: int | None, wait_seconds: int) -> Batch:
+async def _get_updates(api: Api, offset: int | None, held_seconds: int) -> list[Raw]:
     """Telegram forgets for good what lies before `offset`."""
     fields = {
         "offset": offset,
         "limit": UPDATES_MAX,
-        "timeout": wait_seconds,
+        "timeout": held_seconds,
         # Left out, it would be whatever another program last asked for.
-        "allowed_updates": Update.__struct_fields__,
+        "allowed_updates": shapes.Update.__struct_fields__,
     }
-    updates = await api.call("getUpdates", fields, list[Raw], held_seconds=wait_seconds)
-    messages, after = [], None
+    return await api.call("getUpdates", fields, list[Raw], held_seconds=held_seconds)
+
+
+def _decoded(updates: list[Raw]) -> tuple[list[shapes.Message], int | None]:
+    """Their messages, and the offset that confirms them."""
+    found, after = [], None
     for update in updates:
         # One that cannot be read must not hold up those behind it.
         with suppress(ValueError, RecursionError):
-            after = msgspec.json.decode(update, type=Numbered).update_id + 1
-            if message := msgspec.json.decode(update, type=Update).content:
-                messages.append(message)
+            after = msgspec.json.decode(update, type=shapes.Numbered).update_id + 1
+            if message := msgspec.json.decode(update, type=shapes.Update).content:
+                found.append(message)
     if updates and after is None:
-        raise TelegramError("Telegram's updates have no ids; check TELEGRAM_API_BASE")
-    return Batch(messages, after, len(updates) < UPDATES_MAX)
+        raise ChannelError("Telegram's updates have no ids; check TELEGRAM_API_BASE")
+    return found, after
+
+
+def _messages(
+    found: list[shapes.Message], bot: shapes.User, wanted: frozenset[str], moved: dict[int, int]
+) -> list[Message]:
+    """A group that has moved keeps its old id, unless the new one is wanted."""
+    for each in found:  # both chats tell of a move, in either order
+        old = each.migrate_from_chat_id or each.chat.id
+        new = each.migrate_to_chat_id or each.chat.id
+        if old != new and str(old) in wanted:
+            moved[old] = new
+    known = {new: old for old, new in moved.items() if str(new) not in wanted}
+    messages = (message_of(each, known.get(each.chat.id, each.chat.id), bot) for each in found)
+    return list(filter(None, messages))
