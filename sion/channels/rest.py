@@ -118,13 +118,17 @@ class Rest:
             cause = f"the answer is not what {self.title} gives; check {self.base_variable}"
             raise SendFailed(cause, in_doubt=True) from None
 
+    def scrubbed(self, said: str) -> str:
+        """The service's words, fit for an error."""
+        for secret in filter(None, self.secrets):
+            said = said.replace(secret, "…")
+        return printable(clipped(said, 200))
+
     def failure(
         self, answer: Answer, said: str = "", way_out: str = "", wait_seconds: float | None = None
     ) -> ChannelError:
         """For an answer that is no success. `said` and `wait_seconds` are from its body."""
-        for secret in filter(None, self.secrets):
-            said = said.replace(secret, "…")
-        status, reason = answer.status, f" ({printable(clipped(said, 200))})" * bool(said)
+        status, reason = answer.status, f" ({self.scrubbed(said)})" * bool(said)
         way_out = way_out or self.way_in * (status == 401)
         message = f"{self.title} answered {status}{reason}" + f"; {way_out}" * bool(way_out)
         if status == 401:
@@ -136,6 +140,14 @@ class Rest:
             return Throttled(message, pause)
         is_refusal = 400 <= status < 500
         return SendFailed(message, final=is_refusal and status != 408, in_doubt=not is_refusal)
+
+
+def well_formed(data: bytes | str | msgspec.Raw, kind: type[T]) -> T | None:
+    """For one event of many, which must not hold up the others."""
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except (ValueError, RecursionError):
+        return None
 
 
 @asynccontextmanager

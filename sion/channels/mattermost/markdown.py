@@ -4,7 +4,8 @@ import re
 
 from sion.channels.markup import BARE_URL, Markup, fenced
 
-_MARKS = re.compile(r"[\\`*\[\]<~]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)")
+_ENTITY = re.compile(r"&(?=#?\w+;)")
+_MARKS = re.compile(rf"[\\`*\[\]<~]|(?<![^\W_])_|_(?![^\W_])|{_ENTITY.pattern}")
 _MENTION = re.compile("(?<![A-Za-z0-9])@")
 _EVERYONE = re.compile(r"@(?=(?:all|channel|here)\b)", re.IGNORECASE)
 _SILENT_AT = "@\u200b"
@@ -13,7 +14,7 @@ _SILENT_AT = "@\u200b"
 class Markdown(Markup):
     def text(self, raw: str) -> str:
         return "".join(
-            part.replace("@", "%40")
+            _ENTITY.sub("%26", part.replace("@", "%40"))
             if index % 2
             else _MENTION.sub(_SILENT_AT, _MARKS.sub(r"\\\g<0>", part))
             for index, part in enumerate(BARE_URL.split(raw))

@@ -1,0 +1,137 @@
+"""For a socket that keeps nothing: what it gives, in order behind what each chat's history shows
+to have been said while none was open."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from sion.channels import SendFailed, Setting, Throttled
+from sion.channels.adapters import Fatal, Inlet
+from sion.channels.messages import Message
+
+GAP_SECONDS_MAX = 7 * 24 * 3600
+"""Less than the inbox remembers, which drops what is read twice."""
+OVERLAP_SECONDS = 60
+"""Events come out of order, so one may be lost though a later one was stored."""
+WAITING_MAX = 1000
+
+_VERSION = 1
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Backlog:
+    messages: list[Message]
+    newest_seconds: float
+    """By the service's clock. The chat holds nothing older that was left out."""
+
+
+class _Cursor(Struct):
+    version: int = _VERSION
+    spans: dict[str, tuple[float, float]] = {}
+    """By chat: where its reading began, and how far it has come."""
+
+
+@dataclass(frozen=True)
+class _Pushed(Generic[T]):
+    event: T
+    confirm: Callable[[], Awaitable[None]] | None
+
+
+async def unhurried(act: Callable[[], Awaitable[T]], setting: Setting) -> T:
+    """It waits out every pause, since a reading of many pages might otherwise never end."""
+    while True:
+        try:
+            return await act()
+        except Throttled as pause:
+            await setting.sleep(max(pause.wait_seconds, 1))
+
+
+class Feed(Generic[T]):
+    """`backlog_of` takes a chat and a time, or None if only its `newest_seconds` is asked for."""
+
+    def __init__(
+        self,
+        inlet: Inlet,
+        setting: Setting,
+        message_of: Callable[[T], Awaitable[Message | None]],
+        backlog_of: Callable[[str, float | None], Awaitable[Backlog]],
+    ) -> None:
+        self._inlet, self._clock = inlet, setting.clock
+        self._message_of, self._backlog_of = message_of, backlog_of
+        self._cursor = msgspec.json.decode(inlet.cursor or b"{}", type=_Cursor)
+        if self._cursor.version > _VERSION:
+            raise Fatal("a newer sion has read this account here; upgrade sion")
+        self._waiting = asyncio.Queue[_Pushed[T] | None](WAITING_MAX)
+        self._is_connected = False
+        self._current: set[str] = set()
+        """The chats in which nothing is missing, and whose spans may therefore grow."""
+
+    async def run(self, receiving: Coroutine[Any, Any, None]) -> None:
+        """Until that has returned, and all that it pushed is stored."""
+        async with asyncio.TaskGroup() as tasks:
+            helpers = [tasks.create_task(each) for each in (self._store(), self._follow_chats())]
+            await receiving
+            await self._waiting.join()
+            for helper in helpers:
+                helper.cancel()
+
+    async def connected(self) -> None:
+        """Each time that a socket has opened, before its first event."""
+        self._is_connected, self._current = True, set()
+        await self._waiting.put(None)
+
+    async def push(self, event: T, confirm: Callable[[], Awaitable[None]] | None = None) -> None:
+        """`confirm` is called once the event's message is stored, if it has one."""
+        await self._waiting.put(_Pushed(event, confirm))
+
+    async def _follow_chats(self) -> None:
+        chats = self._inlet.chats
+        while True:
+            chats = await self._inlet.other_chats(chats)
+            if self._is_connected:
+                await self._waiting.put(None)
+
+    async def _store(self) -> None:
+        while True:
+            batch = [await self._waiting.get()]
+            batch += [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
+            while missing := self._inlet.chats - self._current:
+                await self._fill(min(missing))
+            current, pushed = self._current, list(filter(None, batch))
+            messages = [found for each in pushed if (found := await self._message_of(each.event))]
+            for message in messages:
+                if message.address.chat in current and not message.is_edit:
+                    self._reach(message.address.chat, message.at_seconds)
+            await self._inlet.take(messages, msgspec.json.encode(self._cursor))
+            for each in pushed:
+                if each.confirm:
+                    await each.confirm()
+            if self._inlet.chats <= self._current:
+                self._inlet.caught_up()
+            for _ in batch:
+                self._waiting.task_done()
+
+    async def _fill(self, chat: str) -> None:
+        current, since = self._current, None
+        if span := self._cursor.spans.get(chat):
+            since = max(span[0], span[1] - OVERLAP_SECONDS, self._clock() - GAP_SECONDS_MAX)
+        try:
+            backlog = await self._backlog_of(chat, since)
+        except SendFailed as error:
+            if not error.final:  # a chat that the account may not read holds up no other
+                raise
+        else:
+            self._reach(chat, backlog.newest_seconds)
+            messages = sorted(backlog.messages, key=lambda message: message.at_seconds)
+            await self._inlet.take(messages, msgspec.json.encode(self._cursor))
+        current.add(chat)
+
+    def _reach(self, chat: str, seconds: float) -> None:
+        start, end = self._cursor.spans.get(chat, (seconds, seconds))
+        self._cursor.spans[chat] = start, max(end, seconds)
