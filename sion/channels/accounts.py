@@ -118,9 +118,9 @@ class Accounts:
 
     async def of(self, name: str) -> Account:
         """Raises Fatal for settings that are missing. It needs no answer from the service."""
+        name = (declared := messenger(name)).name
         async with self._opening:
             if name not in self._opened:
-                declared = messenger(name)
                 opening = declared.open(await asyncio.to_thread(declared.values), self._setting)
                 adapter = await self._stack.enter_async_context(opening)
                 self._opened[name] = account = Account(declared, adapter, self._setting)

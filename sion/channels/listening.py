@@ -100,6 +100,8 @@ class Listener:
         self._untaken: list[tuple[Sequence[Message], bytes | None]] = []
         self._storing = asyncio.Lock()
         self._stored: asyncio.Future[Exception | None] | None = None
+        self._unstored: Exception | None = None
+        """After a write that failed, no later cursor may pass its messages on this connection."""
 
     @contextmanager
     def reader(self, position: Position | None, chats: Collection[str]) -> Iterator[Reader]:
@@ -159,9 +161,12 @@ class Listener:
         messages = [message for some, _ in taken for message in some]
         cursor = next((each for _, each in reversed(taken) if each is not None), self.cursor)
         try:
+            if self._unstored:
+                raise self._unstored
             if messages or cursor != self.cursor:
                 await asyncio.to_thread(self.inbox.add, messages, cursor, self._setting.clock())
         except Exception as error:
+            self._unstored = error
             stored.set_result(error)
         else:
             stored.set_result(None)
@@ -174,6 +179,8 @@ class Listener:
             began, asked_seconds = clock(), 0.0
             try:
                 self.inbox = self.inbox or await self._open_inbox()
+                async with self._storing:
+                    self._untaken, self._stored, self._unstored = [], None, None
                 await self._adapter.listen(self)
             except Exception as raised:
                 error = self._messenger.explained(raised)

@@ -9,6 +9,7 @@ from sion.channels import Setting, Throttled
 from sion.channels.adapters import Rate
 
 TRIES_MAX = 4
+PAUSE_SECONDS_MIN = 0.1
 CHATS_KEPT_MIN = 1024
 
 T = TypeVar("T")
@@ -29,6 +30,14 @@ class _Pace:
             min(ends[0] - now, most) for ends, most in self._windows if len(ends) == ends.maxlen
         )
         return max(0, self._quiet_until - now, *full)
+
+    @property
+    def has_room(self) -> bool:
+        """Less than half of each window is spent, and nothing waits."""
+        now = self._clock()
+        spent = ((sum(end > now for end in ends), ends.maxlen or 0) for ends, _ in self._windows)
+        is_waiting = self.senders or self.wait_seconds()
+        return not is_waiting and all(2 * count < most for count, most in spent)
 
     def spend(self) -> None:
         for ends, seconds in self._windows:
@@ -53,8 +62,8 @@ class Pacer:
         self._sweep_at = CHATS_KEPT_MIN
 
     def is_free(self, chat: str) -> bool:
-        paces = filter(None, (self._all, self._chats.get(chat)))
-        return not any(each.senders or each.wait_seconds() for each in paces)
+        """For what may be left out, and must leave room for what may not."""
+        return all(each.has_room for each in filter(None, (self._all, self._chats.get(chat))))
 
     async def send(self, chat: str, act: Callable[[], Awaitable[T]], patience_seconds: float) -> T:
         """In its turn. It waits out each pause up to its patience, and raises Throttled past it."""
@@ -71,7 +80,7 @@ class Pacer:
                     try:
                         return await act()
                     except Throttled as pause:
-                        pace.keep_quiet(pause.wait_seconds)
+                        pace.keep_quiet(max(pause.wait_seconds, PAUSE_SECONDS_MIN))
                     finally:
                         pace.spend()  # from the answer, since the request's way there may be slow
                 wait_seconds = pace.wait_seconds()

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from sion.channels import Author
 from sion.work.rules import Admission, Watch
 
-_STOP = re.compile(r"(?:/?stop|cancel)[ .!]*")
-_COURTESY = re.compile(r"@[\w-]+(?:\[bot\])?|\bplease\b|[,:]")
+_STOP = re.compile(r"(?:[/!]?stop|cancel)[ .!]*")
+_COURTESY = re.compile(r"@[\w-]+(?:\.[\w-]+)*(?::[\w-]+(?:\.[\w-]+)+)?(?:\[bot\])?|\bplease\b|[,:]")
 _STOP_LENGTH_MAX = 200
 
 

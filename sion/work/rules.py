@@ -94,8 +94,8 @@ def parse_rule(text: str) -> tuple[str, str]:
 
 
 def parse_handle(text: str) -> str:
-    if not re.fullmatch(r"[^\s,]{1,128}", handle := text.strip().removeprefix("@").lower()):
-        raise SionError(f"{text[:80]!r} names nobody; give a login, a user name or a numeric id")
+    if not re.fullmatch(r"[^\s,]{1,254}", handle := text.strip().removeprefix("@").lower()):
+        raise SionError(f"{text[:80]!r} names nobody; give a user name, an id or an address")
     return checked_text(handle, "the name")
 
 
