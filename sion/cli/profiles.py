@@ -13,6 +13,7 @@ from sion.agent.billing.budgets import Period, format_budget
 from sion.cli.base import node_options
 from sion.cli.common import Connected, connected, json_option, print_fields, print_json
 from sion.cli.run_options import flag_of, keep_budgets, new_memory, run_options, settings_of
+from sion.cli.tokens import token
 from sion.profiles import conversations
 from sion.profiles.equipping import open_equipped_runtime
 from sion.profiles.memories import log_of
@@ -25,6 +26,9 @@ Budgets = dict[Period, int]
 @click.group()
 def profile() -> None:
     """Keep an agent and the flags that it runs with under a name."""
+
+
+profile.add_command(token)
 
 
 @profile.command()
@@ -134,7 +138,10 @@ def show(name: str, as_json: bool) -> None:
 @click.argument("name")
 @node_options
 def remove(name: str) -> None:
-    """Delete a profile and its typing history. Its agent, wallet, sessions and files stay."""
+    """Delete a profile, its tokens and its typing history.
+
+    Its agent, wallet, sessions and files stay.
+    """
     Profiles().remove(name)
     click.echo(f"removed the profile {checked_name(name)}")
 
