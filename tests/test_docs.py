@@ -12,13 +12,14 @@ import pytest
 
 import sion.client
 import sion.crypto
+from sion.channels import MESSENGERS, messenger
 from sion.ledger.refusals import Refusal
 from sion.node.routes import ROUTES
 from tests.commands import devnet_process
 from tests.warm import warm_sion
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PROGRAMS = {"curl": "curl", "bwrap": "--shell|--verify|task verify"}
 
 
@@ -89,6 +90,13 @@ def test_every_public_name_is_listed(package):
     listed = set(re.findall(r"`(\w+)[`(]", (ROOT / "docs" / "python.md").read_text()))
     assert set(package.__all__) - listed == set()
     assert all(getattr(package, name) for name in package.__all__)
+
+
+@pytest.mark.parametrize("name", MESSENGERS)
+def test_a_messengers_page_names_its_variables_and_is_linked(name):
+    page = (ROOT / "docs" / "messengers" / f"{name}.md").read_text()
+    assert [each.name for each in messenger(name).variables if each.name not in page] == []
+    assert f"(messengers/{name}.md)" in (ROOT / "docs" / "chats.md").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

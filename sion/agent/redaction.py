@@ -25,9 +25,15 @@ PLACEHOLDER = re.compile(r"\[secret [^]\n]{1,120}]")
 _ENCODED_CHARACTERS_MIN = 6
 # Text this long does not turn up by chance, even across the gaps between words.
 _UNMISTAKABLE_CHARACTERS = 16
-_CREDENTIAL_VARIABLE = re.compile(r".*_API_KEY|.*_TOKEN|.*_WEBHOOK_SECRET|SION_.*_KEY")
-# Stored with the credentials so that it holds in every shell.
-_NO_SECRETS = ("SION_LOCAL_MODEL_URL",)
+_CREDENTIAL_VARIABLE = re.compile(
+    r".*_API_KEY|.*_TOKEN|.*_WEBHOOK_SECRET|SION_.*_KEY|(EMAIL|IRC_.*)_PASSWORD"
+)
+# Stored with the credentials so that they hold in every shell. Others' URLs may well be secret.
+_NO_SECRET = re.compile(
+    r"SION_LOCAL_MODEL_URL|(TELEGRAM|SLACK|DISCORD)_API_BASE|MATRIX_HOMESERVER|MATTERMOST_URL"
+    r"|NTFY_(URL|NAME)|IRC_(URL|NICK|ACCOUNT)"
+    r"|EMAIL_(ADDRESS|USER|IMAP_URL|SMTP_URL|AUTHSERV_ID|POLL_SECONDS)"
+)
 
 _Span = tuple[int, int, str]
 
@@ -55,7 +61,7 @@ class Redactor:
         credentials = [
             (name, value)
             for name, value in (*_stored(Vault("credential")), *given)
-            if len(value.strip()) >= CREDENTIAL_CHARACTERS_MIN and name not in _NO_SECRETS
+            if len(value.strip()) >= CREDENTIAL_CHARACTERS_MIN and not _NO_SECRET.fullmatch(name)
         ]
         return cls([*_stored(Vault("secret")), *credentials])
 

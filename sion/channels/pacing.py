@@ -21,15 +21,15 @@ class _Pace:
         self.senders = 0
         self._windows = [(deque[float](maxlen=each.count_max), each.seconds) for each in rates]
         self._clock = clock
-        self._quiet_until = 0.0
+        self._quiet_until = self._quiet_seconds = 0.0
 
     def wait_seconds(self) -> float:
         now = self._clock()
-        # A clock that is set back makes no wait longer than the window.
+        # A clock that is set back makes no wait longer than its window or its pause.
         full = (
             min(ends[0] - now, most) for ends, most in self._windows if len(ends) == ends.maxlen
         )
-        return max(0, self._quiet_until - now, *full)
+        return max(0, min(self._quiet_until - now, self._quiet_seconds), *full)
 
     @property
     def has_room(self) -> bool:
@@ -44,7 +44,7 @@ class _Pace:
             ends.append(self._clock() + seconds)
 
     def keep_quiet(self, seconds: float) -> None:
-        self._quiet_until = self._clock() + seconds
+        self._quiet_until, self._quiet_seconds = self._clock() + seconds, seconds
 
     @property
     def is_idle(self) -> bool:

@@ -24,8 +24,8 @@ class FastTime:
     async def sleep(self, seconds):
         end = self.clock() + seconds
         await asyncio.sleep(seconds / self.speed)
-        while (left := end - self.clock()) > 0:  # a loop's timer may ring early
-            await asyncio.sleep(left / self.speed)
+        if (left := end - self.clock()) > 0:  # a loop's timer may ring early
+            await self.sleep(left)
 
 
 @dataclass(frozen=True)
