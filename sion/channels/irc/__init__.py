@@ -6,8 +6,8 @@ from sion.channels.splitting import Limit, utf8_length
 
 NAME = r"[A-Za-z\[-`{-}][A-Za-z0-9\[-`{-}-]{0,29}"
 """Of a nick or an account."""
-CHANNEL = r"[#&](?:(?=[^,:]{1,15}\Z)[^\s,:]+|[!-+\--9;-~]{1,59})"
-"""At most 61 bytes, whatever its letters."""
+CHANNEL = r"[#&][^\s,:]{1,59}"
+TARGET_BYTES_MAX = 60
 
 MESSENGER = Messenger(
     name="irc",

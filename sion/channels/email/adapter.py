@@ -1,0 +1,188 @@
+"""Polling the inbox and sending, each in threads."""
+
+import asyncio
+import imaplib
+import logging
+import re
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from email.message import Message as Mail
+from functools import partial
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sion.agent.cancelling import to_the_end
+from sion.channels import SendFailed, Setting
+from sion.channels.adapters import Adapter, Fatal, Inlet, Rate
+from sion.channels.email import ADDRESS, mime, smtp
+from sion.channels.email.imap import Entry, Mailbox
+from sion.channels.email.incoming import Ignored, Recipient, with_body
+from sion.channels.email.logins import Login
+from sion.channels.endpoints import Endpoint
+from sion.channels.inbox import KEPT_SECONDS
+from sion.channels.messages import Address, Attachment, Message
+from sion.channels.splitting import Chunk
+
+MAIL_BYTES_MAX = 36 << 20
+HEADER_BYTES_MAX = 256 << 10
+POLL_SECONDS_MAX = 600
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+class _Cursor(Struct, frozen=True, tag=1, tag_field="version"):
+    validity: int
+    uid: int
+    arrived_seconds: float
+    """From when mail is read again, should the server number it anew."""
+    floor_seconds: float = 0
+    """Mail that arrived earlier was dealt with under its old number."""
+
+
+class Email(Adapter):
+    def __init__(
+        self, own: Recipient, imap: Login, sending: Login, poll_seconds: float, setting: Setting
+    ) -> None:
+        self._own, self._imap, self._smtp = own, imap, sending
+        self._poll_seconds, self._setting = poll_seconds, setting
+        # Each holds a thread, and providers allow few connections.
+        self._sending, self._downloading = asyncio.Lock(), asyncio.Lock()
+
+    async def identify(self) -> str:
+        return f"{self._own.address} {self._imap.endpoint.host}"
+
+    def rates_in(self, chat: str) -> Sequence[Rate]:
+        """It slows an exchange with a robot that does not say that it is one."""
+        return (Rate(60, 3600),)
+
+    async def listen(self, inlet: Inlet) -> None:
+        async with self._mailbox() as mailbox:
+            cursor = await self._start(mailbox, inlet.cursor)
+            await inlet.take([], msgspec.json.encode(cursor))
+            while True:
+                for entry in await _call(mailbox, partial(mailbox.after, cursor.uid)):
+                    message = None
+                    if entry.arrived_seconds >= cursor.floor_seconds:
+                        message = await _call(mailbox, partial(self._read, mailbox, entry))
+                    latest = max(cursor.arrived_seconds, entry.arrived_seconds)
+                    cursor = replace(cursor, uid=entry.uid, arrived_seconds=latest)
+                    if message:
+                        await inlet.take([message], msgspec.json.encode(cursor))
+                await inlet.take([], msgspec.json.encode(cursor))
+                inlet.caught_up()
+                await self._setting.sleep(self._poll_seconds)
+
+    async def post(
+        self, address: Address, chunk: Chunk, key: str, preview: str | None = None
+    ) -> None:
+        await self._send(lambda: smtp.text_part(chunk.text), address, chunk.text, key)
+
+    async def upload(self, address: Address, name: str, content: bytes, key: str) -> None:
+        await self._send(lambda: smtp.file_part(name, content), address, name, key)
+
+    async def download(self, attachment: Attachment, bytes_max: int) -> bytes:
+        if (attachment.size_bytes or 0) > bytes_max:
+            raise SendFailed(f"it is larger than {bytes_max} bytes", final=True)
+        validity, uid, index = map(int, attachment.source.split())
+
+        def read() -> bytes:
+            if mailbox.validity != validity or not (raw := mailbox.read(uid, "", MAIL_BYTES_MAX)):
+                raise SendFailed("its mail is no longer in the inbox", final=True)
+            return mime.bytes_of(mime.contents(mime.parse(raw))[1][index])
+
+        async with self._downloading, self._mailbox() as mailbox:
+            content = await _call(mailbox, read)
+        if len(content) > bytes_max:
+            raise SendFailed(f"it is larger than {bytes_max} bytes", final=True)
+        return content
+
+    async def _send(self, body: Callable[[], Mail], to: Address, title: str, key: str) -> None:
+        def send() -> None:
+            content = smtp.composed(body(), self._own.address, to, title, key)
+            smtp.send(self._smtp, self._own.address, to.chat, content)
+
+        async with self._sending:
+            await asyncio.to_thread(send)
+
+    @asynccontextmanager
+    async def _mailbox(self) -> AsyncIterator[Mailbox]:
+        mailbox = Mailbox(self._imap)
+        try:
+            await _call(mailbox, mailbox.open)
+            yield mailbox
+        except (OSError, imaplib.IMAP4.error):
+            raise SendFailed(f"the connection to {self._imap.endpoint} broke off") from None
+        finally:
+            mailbox.close()
+
+    async def _start(self, mailbox: Mailbox, stored: bytes | None) -> _Cursor:
+        if stored is None:
+            last = await _call(mailbox, mailbox.last) or Entry(0, 0, 0)
+            return _Cursor(mailbox.validity, last.uid, last.arrived_seconds + 1)
+        cursor = msgspec.json.decode(stored, type=_Cursor)
+        if cursor.validity == mailbox.validity:
+            return cursor
+        # What is read again is known by its Message-ID, but only for so long.
+        floor = max(cursor.arrived_seconds, self._setting.clock() - KEPT_SECONDS)
+        return _Cursor(mailbox.validity, 0, floor, floor)
+
+    def _read(self, mailbox: Mailbox, entry: Entry) -> Message | None:
+        """The body of a mail that is not heard is never fetched."""
+        if (header := mailbox.read(entry.uid, "HEADER", HEADER_BYTES_MAX)) is None:
+            return None
+        try:
+            if len(header) > HEADER_BYTES_MAX:
+                raise Ignored(f"a mail with over {HEADER_BYTES_MAX} bytes of headers is not read")
+            heading = self._own.heading(header, entry.arrived_seconds)
+        except Exception as error:  # the parser has faults, and no mail may hold up the next
+            log.warning(
+                "%s", error if isinstance(error, Ignored) else "a malformed mail is not read"
+            )
+            return None
+        if not heading:
+            return None
+        reason = f"it is larger than {MAIL_BYTES_MAX} bytes"
+        if entry.size_bytes <= MAIL_BYTES_MAX:
+            if (content := mailbox.read(entry.uid, "", MAIL_BYTES_MAX)) is None:
+                return None
+            try:
+                return with_body(heading, content, f"{mailbox.validity} {entry.uid}")
+            except Exception as error:
+                reason = str(error) if isinstance(error, mime.TooComplex) else "it is malformed"
+        return replace(heading, text=f"[This mail was not read: {reason}.]", is_relayed=True)
+
+
+async def _call(mailbox: Mailbox, step: Callable[[], T]) -> T:
+    """If it is cancelled it cuts the connection, and waits for the thread to notice."""
+    running = asyncio.ensure_future(asyncio.to_thread(step))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        mailbox.interrupt()
+        await to_the_end(asyncio.wait([running]))
+        running.exception()
+        raise
+
+
+@asynccontextmanager
+async def open_adapter(values: Mapping[str, str], setting: Setting) -> AsyncIterator[Email]:
+    if not re.fullmatch(ADDRESS, address := values["EMAIL_ADDRESS"].lower()):
+        raise Fatal("EMAIL_ADDRESS must be an address alone, such as helper@example.org")
+    poll_seconds = 0.0
+    with suppress(ValueError):
+        poll_seconds = float(values["EMAIL_POLL_SECONDS"])
+    if not 0 < poll_seconds <= POLL_SECONDS_MAX:
+        raise Fatal(f"EMAIL_POLL_SECONDS must be a number above 0, up to {POLL_SECONDS_MAX}")
+
+    def login(scheme: str, ports: tuple[int, int]) -> Login:
+        variable = f"EMAIL_{scheme.upper()}_URL"
+        endpoint = Endpoint.parse(values[variable], variable, scheme, ports, starttls=True)
+        return Login(endpoint, values["EMAIL_USER"] or address, values["EMAIL_PASSWORD"])
+
+    own = Recipient(address, values["EMAIL_AUTHSERV_ID"].lower().removesuffix(";"))
+    yield Email(own, login("imap", (143, 993)), login("smtp", (587, 465)), poll_seconds, setting)

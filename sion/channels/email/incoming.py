@@ -1,0 +1,136 @@
+"""Which mail is heard, and as what."""
+
+import re
+from dataclasses import dataclass
+from email.message import Message as Mail
+from email.policy import default
+from email.utils import getaddresses
+from typing import Any
+
+from msgspec.structs import replace
+
+from sion.channels import Author
+from sion.channels.email import ADDRESS, mime, quotes, threads
+from sion.channels.email.vouching import Proof, proof_of
+from sion.channels.messages import Attachment, Message
+from sion.crypto.hashing import Domain
+from sion.text import clipped, printable
+
+_RECIPIENTS_CHARACTERS_MAX = 50_000
+# A signature covers the last of two, and a reader may see the first.
+_SINGLE = ("From", "To", "Cc", "Subject", "Message-ID", "Content-Type")
+_OF_ROBOTS = ("List-Id", "List-Unsubscribe", "List-Post")
+_HEADER = Domain("mail header")
+
+
+class Ignored(Exception):
+    """Says why, for the operator."""
+
+
+@dataclass(frozen=True)
+class Recipient:
+    address: str
+    authserv_id: str
+
+    def heading(self, header: bytes, at_seconds: float) -> Message | None:
+        """The message without its body, or None for the agent's own. Raises Ignored."""
+        mail = mime.parse(header, headers_only=True)
+        name, sender = _sender(mail)
+        if sender == self.address:
+            return None
+        results = mail.get("Authentication-Results", "")
+        proof = proof_of(results, self.authserv_id, sender.partition("@")[2])
+        if reason := self._objection(mail, sender) or self._doubt(proof, results):
+            raise Ignored(f"mail from {sender} is not answered: {reason}")
+        subject = mime.words_of(mail.get("Subject", ""))
+        own_id = [*threads.ids_in(mail, "Message-ID"), f"{_HEADER.digest(header).hex()}@sion"][0]
+        # Anyone can write any name beside their address.
+        title = f"{clipped(name, 60)} <{sender}>" if name else sender
+        return Message(
+            own_id,
+            threads.address_of(mail, sender, subject, own_id),
+            Author(title, (sender,) if proof is Proof.SENDER else (), _is_automatic(mail)),
+            "",
+            at_seconds,
+            is_direct=True,
+            addressed=True,
+            subject=subject,
+        )
+
+    def _objection(self, mail: Mail, sender: str) -> str | None:
+        if twice := next((name for name in _SINGLE if len(mail.get_all(name, ())) > 1), None):
+            return f"it has two {twice} headers"
+        if (
+            _first_word(mail, "Auto-Submitted") == "auto-replied"
+            or "X-Autoreply" in mail
+            or "X-Autorespond" in mail
+            or mail.get("Return-Path") == "<>"
+            or mail.get_content_type() == "multipart/report"
+            or sender.startswith("mailer-daemon@")
+        ):
+            return "it is a bounce or an automatic reply"
+        # Or else whoever got a signed mail from the sender could send it on, as the sender's.
+        fields = [mail.get(name, "")[:_RECIPIENTS_CHARACTERS_MAX] for name in ("To", "Cc")]
+        named = (address.lower() for each in fields for _, address in getaddresses([each]))
+        return None if self.address in named else f"neither To nor Cc names {self.address}"
+
+    def _doubt(self, proof: Proof, results: str) -> str | None:
+        if proof:
+            return None
+        found = f"`{printable(clipped(results, 200))}`" if results else "missing"
+        return (
+            f"{self.authserv_id} (EMAIL_AUTHSERV_ID) does not vouch for its sender; the topmost "
+            f"Authentication-Results is {found}"
+        )
+
+
+def with_body(heading: Message, content: bytes, source: str) -> Message:
+    """Raises TooComplex. `source` says where the mail is."""
+    mail = mime.parse(content)
+    text, files = mime.contents(mail)
+    own, rest = quotes.split(text)
+    attachments = tuple(
+        Attachment(
+            mime.name_of(file),
+            f"{source} {index}",
+            len(mime.bytes_of(file)),
+            file.get_content_type(),
+        )
+        for index, file in enumerate(files)
+    )
+    message = replace(heading, attachments=attachments)
+    if own:
+        return replace(message, text=own, context=rest)
+    if rest and not rest.startswith("-- "):
+        quoted = "\n".join(f"> {line}".rstrip() for line in rest.split("\n"))
+        return replace(message, text=quoted, is_relayed=True)
+    # An answer's subject may be another's words.
+    return message if "In-Reply-To" in mail else replace(message, text=heading.subject)
+
+
+def _sender(mail: Mail) -> tuple[str, str]:
+    """Only from a header that no two programs would read differently."""
+    raw = mail.get("From", "")
+    if len(raw) <= mime.HEADER_CHARACTERS_MAX:
+        header: Any = default.header_factory("From", raw)
+        # A full stop in a name without quotes is obsolete, and common.
+        is_sound = all("period in" in str(each) for each in header.defects)
+        if is_sound and len(header.addresses) == 1:
+            address = header.addresses[0].addr_spec
+            if address.isascii() and re.fullmatch(ADDRESS, address.lower()) and address in raw:
+                return mime.words_of(header.addresses[0].display_name), address.lower()
+    raise Ignored(
+        f"mail from `{printable(clipped(raw, 80))}` is not answered: that is not one address"
+    )
+
+
+def _is_automatic(mail: Mail) -> bool:
+    return (
+        _first_word(mail, "Auto-Submitted") not in ("", "no")
+        or _first_word(mail, "Precedence") in ("bulk", "junk", "list", "auto_reply")
+        or any(name in mail for name in _OF_ROBOTS)
+    )
+
+
+def _first_word(mail: Mail, name: str) -> str:
+    return re.split(r"[\s;(]", mail.get(name, "").lower(), maxsplit=1)[0]
