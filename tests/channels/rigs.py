@@ -21,6 +21,9 @@ class FastTime:
     def clock(self):
         return self._start + (time.monotonic() - self._began) * self.speed
 
+    def skip(self, seconds):
+        self._start += seconds
+
     async def sleep(self, seconds):
         end = self.clock() + seconds
         await asyncio.sleep(seconds / self.speed)
