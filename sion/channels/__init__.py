@@ -78,12 +78,16 @@ class ChannelError(SionError):
 
 
 class SendFailed(ChannelError):
-    def __init__(self, message: str, *, final: bool = False, in_doubt: bool = False) -> None:
+    def __init__(
+        self, message: str, *, final: bool = False, in_doubt: bool = False, status: int = 0
+    ) -> None:
         super().__init__(message)
         self.final = final
         """The same message would fail again."""
         self.in_doubt = in_doubt
         """It may have been posted all the same."""
+        self.status = status
+        """Of the HTTP answer that refused it, if one did."""
 
 
 class Throttled(ChannelError):

@@ -87,7 +87,11 @@ class Rest:
 
     @asynccontextmanager
     async def socket(
-        self, url: str, *, heartbeat_seconds: float | None = HEARTBEAT_SECONDS
+        self,
+        url: str,
+        *,
+        heartbeat_seconds: float | None = HEARTBEAT_SECONDS,
+        autoclose: bool = True,
     ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
         """A WebSocket. One that answers no ping, or gives too large a message, is closed."""
         checked = None
@@ -99,7 +103,10 @@ class Rest:
         try:
             async with asyncio.timeout(ANSWER_SECONDS_MAX):
                 socket = await self.session.ws_connect(
-                    checked, heartbeat=heartbeat_seconds, max_msg_size=ANSWER_BYTES_MAX
+                    checked,
+                    heartbeat=heartbeat_seconds,
+                    autoclose=autoclose,
+                    max_msg_size=ANSWER_BYTES_MAX,
                 )
         except aiohttp.WSServerHandshakeError as error:
             cause = f"{self.title} answered {error.status} and opened no WebSocket"
@@ -139,7 +146,8 @@ class Rest:
             pause = min(max(asked or 0, 0), PAUSE_SECONDS_MAX) if is_sane else PAUSE_SECONDS_DEFAULT
             return Throttled(message, pause)
         is_refusal = 400 <= status < 500
-        return SendFailed(message, final=is_refusal and status != 408, in_doubt=not is_refusal)
+        is_final = is_refusal and status != 408
+        return SendFailed(message, final=is_final, in_doubt=not is_refusal, status=status)
 
 
 def well_formed(data: bytes | str | msgspec.Raw, kind: type[T]) -> T | None:
