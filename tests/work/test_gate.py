@@ -34,7 +34,10 @@ def test_every_cell_under_every_setting():
 
 @pytest.mark.parametrize(
     "text",
-    ["stop", " Stop. ", "/stop", "/stop@sion_bot", "@sion-helper, please CANCEL", "stop please!"],
+    [
+        *("stop", " Stop. ", "/stop", "/stop@sion_bot", "@sion-helper, please CANCEL"),
+        *("stop please!", "!stop", "@sion.bot stop.", "@sion:example.org: stop"),
+    ],
 )
 def test_a_stop(text):
     assert is_stop(text)
