@@ -31,8 +31,11 @@ class Backlog:
     """By the service's clock. The chat holds nothing older that was left out."""
 
 
-class _Cursor(Struct):
+class _Versioned(Struct):
     version: int = _VERSION
+
+
+class _Cursor(_Versioned):
     spans: dict[str, tuple[float, float]] = {}
     """By chat: where its reading began, and how far it has come."""
 
@@ -64,9 +67,10 @@ class Feed(Generic[T]):
     ) -> None:
         self._inlet, self._clock = inlet, setting.clock
         self._message_of, self._backlog_of = message_of, backlog_of
-        self._cursor = msgspec.json.decode(inlet.cursor or b"{}", type=_Cursor)
-        if self._cursor.version > _VERSION:
+        stored = inlet.cursor or b"{}"
+        if msgspec.json.decode(stored, type=_Versioned).version > _VERSION:
             raise Fatal("a newer sion has read this account here; upgrade sion")
+        self._cursor = msgspec.json.decode(stored, type=_Cursor)
         self._waiting = asyncio.Queue[_Pushed[T] | None](WAITING_MAX)
         self._is_connected = False
         self._current: set[str] = set()

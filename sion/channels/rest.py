@@ -1,6 +1,7 @@
 """Calls to a messenger's HTTP API. A URL may hold a token, so no library's error is passed on."""
 
 import asyncio
+import json
 import math
 import re
 import time
@@ -120,7 +121,7 @@ class Rest:
 
     def decoded(self, answer: Answer, kind: type[T]) -> T:
         try:
-            return msgspec.json.decode(answer.body, type=kind)
+            return _decoded(answer.body, kind)
         except (ValueError, RecursionError):
             cause = f"the answer is not what {self.title} gives; check {self.base_variable}"
             raise SendFailed(cause, in_doubt=True) from None
@@ -153,7 +154,7 @@ class Rest:
 def well_formed(data: bytes | str | msgspec.Raw, kind: type[T]) -> T | None:
     """For one event of many, which must not hold up the others."""
     try:
-        return msgspec.json.decode(data, type=kind)
+        return _decoded(data, kind)
     except (ValueError, RecursionError):
         return None
 
@@ -174,6 +175,17 @@ async def _unredirected(
         response.close()
         raise aiohttp.WSServerHandshakeError(response.request_info, (), status=response.status)
     return response
+
+
+def _decoded(data: bytes | str | msgspec.Raw, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except msgspec.ValidationError:
+        raise
+    except ValueError:  # half of a surrogate pair in one message would spoil a page of them
+        loaded = json.loads(data if isinstance(data, str) else bytes(data))
+        mended = json.dumps(loaded, ensure_ascii=False).encode(errors="replace")
+        return msgspec.json.decode(mended, type=kind)
 
 
 def _keeps_secrets(url: URL) -> bool:

@@ -30,7 +30,7 @@ class _Frame(Struct):
 
 
 async def receive(api: Api, feed: Feed[Raw]) -> None:
-    """Until a socket ends unannounced, and with it any older one."""
+    """Until no socket is left. The next is opened at a warning, while the last is still read."""
     async with asyncio.TaskGroup() as tasks:
 
         def open_next() -> None:

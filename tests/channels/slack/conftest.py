@@ -1,0 +1,21 @@
+import pytest
+
+from tests.channels.hearing import listening_agent
+from tests.channels.slack.rig import open_rig
+
+
+@pytest.fixture
+async def rig(tmp_path_factory):
+    async with open_rig(tmp_path_factory, speed=200) as opened:
+        yield opened
+
+
+@pytest.fixture
+def slack(rig):
+    return rig.slack
+
+
+@pytest.fixture
+async def agent(rig, monkeypatch):
+    async with listening_agent("slack", rig, monkeypatch) as listening:
+        yield listening
