@@ -37,6 +37,7 @@ class PolicyToolset(WrappedToolset):
         why, rule = self._why_always_asked(tool, call), None
         if why is None and tool.why_held:
             why = await tool.why_held(call)
+        why = why or record.held_tools.get(tool.name)
         if why is None and verdict is Verdict.ASK:
             why = f"autonomy {level} asks before {tool.effect} calls"
             if tool.effect is not Effect.SPEND and self._held_for() is None:
@@ -77,6 +78,19 @@ class PolicyToolset(WrappedToolset):
             and 0 <= self._clock() - decision.at_seconds <= APPROVAL_SECONDS
             for decision in self._session.record.decisions
         )
+
+
+def held_from_guests(session: Session) -> dict[str, str]:
+    """The tools of calls that an approver has declined or left waiting.
+
+    What held such a call may lapse, and one who may not decide could then ask for it again.
+    """
+    record = session.record
+    approved = {each.call.partition(" ")[0]: each.approved for each in record.decisions}
+    if record.status is Status.NEEDS_APPROVAL and record.waiting:
+        approved[record.waiting.call.tool] = False
+    withheld = (tool for tool, was_approved in approved.items() if not was_approved)
+    return dict.fromkeys(withheld, "its last call that waited was not approved")
 
 
 def request_of(session: Session, request: str | None) -> Waiting:

@@ -64,16 +64,12 @@ class View:
         self._limit = limit
         self._tools = tools
         self._size_when_compacted = 0
-        self._adopt(session.record.compaction)
+        self.adopt()
 
     @property
     def messages(self) -> list[Message]:
-        messages = self._session.messages
-        return [
-            *messages[:1],
-            *self._older,
-            *messages[self._session.record.compaction.whole_from :],
-        ]
+        standing, compaction = self._session.standing, self._session.record.compaction
+        return [*standing(0, 1), *self._older, *standing(compaction.whole_from)]
 
     @property
     def size(self) -> int:
@@ -93,43 +89,52 @@ class View:
         after = replace(before, whole_from=max(before.whole_from, len(messages) - RECENT_MESSAGES))
         # Stubs that leave little room would spoil the cache again in a few turns.
         if self._has_too_many or self._size_under(after) > self._limit.size * 3 // 4:
-            after = await self._summarised(after, narrate)
+            after = await self._summarised(after, narrate, self._cut(RECENT_MESSAGES))
         if refused and after == before:
             after = replace(after, whole_from=len(messages))
         if after != before:
             await self._session.save(compaction=after)
-            self._adopt(after)
+            self.adopt()
         self._size_when_compacted = self.size
         return after != before
 
-    @property
-    def _has_too_many(self) -> bool:
-        count = len(self._session.messages) - self._session.record.compaction.kept_from + 1
-        return self._limit.messages is not None and count > self._limit.messages
+    async def sum_up(self, narrate: Narrator) -> bool:
+        """All before the latest reply, whatever the limit. Whether that made the view smaller."""
+        before = self._session.record.compaction
+        after = await self._summarised(before, narrate, self._cut(0))
+        if is_smaller := self._size_under(after) < self.size:
+            await self._session.save(compaction=after)
+            self.adopt()
+        return is_smaller
 
-    def _adopt(self, compaction: Compaction) -> None:
+    def adopt(self) -> None:
+        """Follows what the session's record now says is compacted or taken back."""
+        compaction = self._session.record.compaction
         self._older = self._older_under(compaction)
         self._size_saved = self._session.size - self._size_under(compaction)
 
+    @property
+    def _has_too_many(self) -> bool:
+        most, kept_from = self._limit.messages, self._session.record.compaction.kept_from
+        return most is not None and len(self._session.standing(kept_from)) + 1 > most
+
     def _older_under(self, compaction: Compaction) -> list[Message]:
         summary = [Note(compaction.summary)] if compaction.summary else []
-        stubbed = self._session.messages[compaction.kept_from : compaction.whole_from]
+        stubbed = self._session.standing(compaction.kept_from, compaction.whole_from)
         lasting = lasting_notes(self._session.messages[: compaction.kept_from])
         return [*lasting, *summary, *map(_stub, stubbed)]
 
     def _size_under(self, compaction: Compaction) -> int:
-        messages = self._session.messages
-        shown = (*messages[:1], *self._older_under(compaction), *messages[compaction.whole_from :])
+        standing = self._session.standing
+        shown = (*standing(0, 1), *self._older_under(compaction), *standing(compaction.whole_from))
         return sum(map(size_of, shown))
 
-    async def _summarised(self, compaction: Compaction, narrate: Narrator) -> Compaction:
-        cut = self._cut()
-        if cut <= compaction.kept_from:
+    async def _summarised(self, compaction: Compaction, narrate: Narrator, cut: int) -> Compaction:
+        if not self._session.standing(compaction.kept_from, cut):
             return compaction
-        messages = self._session.messages
-        middle = messages[compaction.kept_from : cut]
+        middle = self._session.standing(compaction.kept_from, cut)
         told = "\n".join((compaction.story, *_lines(middle, PERSON_LENGTH_MAX)))
-        task = clipped(messages[0].text, PERSON_LENGTH_MAX)
+        task = clipped(self._session.standing()[0].text, PERSON_LENGTH_MAX)
         if story := await narrate(f"Task: {task}\n\n{told[-self._limit.size // 2 :]}"):
             story = " ".join(story.split()[:STORY_WORDS_MAX])[:_STORY_LENGTH_MAX]
         else:
@@ -137,13 +142,15 @@ class View:
             story = "\n".join(lines[-_STORY_LINES_MAX:])
         return Compaction(cut, max(cut, compaction.whole_from), self._summary(cut, story), story)
 
-    def _cut(self) -> int:
+    def _cut(self, recent: int) -> int:
         """Where the kept messages start: never at a result, nor after the latest reply."""
         messages = self._session.messages
         cut, size, has_reply = len(messages), 0, False
         for at in range(len(messages) - 1, 0, -1):
+            if self._session.is_undone(at):
+                continue
             size += size_of(messages[at])
-            if has_reply and (size > self._limit.size // 2 or len(messages) - at > RECENT_MESSAGES):
+            if has_reply and (size > self._limit.size // 2 or len(messages) - at > recent):
                 break
             if not isinstance(messages[at], CallResult):
                 cut = at
@@ -163,7 +170,7 @@ class View:
         answers = {result for call, result in answered if is_persons_answer(call, result)}
         said = [
             each.text[:PERSON_LENGTH_MAX]
-            for each in self._session.messages[1:cut]
+            for each in self._session.standing(1, cut)
             if isinstance(each, PersonMessage) or (isinstance(each, CallResult) and each in answers)
         ]
         sections = (

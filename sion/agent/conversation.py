@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from sion.agent.answers import Answer, Approve, Decline, Say
-from sion.agent.approval import PolicyToolset, allowance_for, request_of
+from sion.agent.answers import Answer, Approve, Decline, GoOn, Retry, Say
+from sion.agent.approval import PolicyToolset, allowance_for, held_from_guests, request_of
 from sion.agent.aside import AsideToolset, ask_aside
 from sion.agent.asking import Asker, Brake, TokenBudget
 from sion.agent.billing.entries import Payer
@@ -36,6 +36,8 @@ from sion.agent.tools.endings import ask_person_tool, cannot_complete_tool
 from sion.agent.tools.ledger import ledger_tools
 from sion.agent.transactions import Sender
 from sion.agent.turns import Turns
+from sion.agent.undoing import Undoing, undoing
+from sion.crypto.hashing import Domain
 from sion.text import checked_text
 
 if TYPE_CHECKING:
@@ -50,6 +52,8 @@ _SYSTEM = (
 )
 _DECIDED_LENGTH_MAX = 200
 _GO_ON = Note(note("a person has let the run go on"))
+_INSTRUCTIONS = "instructions"
+_INSTRUCTED = Domain("agent instructions")
 
 
 @dataclass(frozen=True)
@@ -186,7 +190,7 @@ class Conversation:
         """Goes on from the last stored step. A new session's first answer says its task."""
         self.current = within or self._new_run(self._equipment.before_step)
         session, emit = self.session, self.audience.on_event
-        if answer is None and (waiting := self.record.waiting):
+        if isinstance(answer, GoOn | None) and (waiting := self.record.waiting):
             # Judged anew, it would run unapproved once the taint that held it had lapsed.
             asked = Called(waiting.call), Asked(self.record, waiting)
             for event in (Started(self.record), *asked, Ended(self.record)):
@@ -195,21 +199,37 @@ class Conversation:
         calls, self._turn_at_start = self._calls(self.toolset), session.turn
         await self._take(answer, calls)
         if isinstance(answer, Say | Decline):
-            for heed in self._equipment.after_said:
-                await heed(answer)
+            await self._heed(answer)
         for prepare in self._equipment.before_run:
             await prepare()
         self._must_recollect = True
-        turns = Turns(
-            *(session, self._view, self._asker(), self.models, self.toolset.listed),
-            *(self.notice, self.audience.on_text),
-        )
         verify = self._equipment.verify and self._verify
-        await Loop(session, turns, calls, emit, self._pass_on_news, verify).run()
+        await Loop(session, self._turns(), calls, emit, self._pass_on_news, verify).run()
         for step in self._equipment.after_run:
             await step(self.record)
         emit(Ended(self.record))
         return self.record
+
+    async def undo(self, heard: int | None = None) -> Undoing:
+        """Takes the latest exchange out of the model's view. Its effects and its marks stay."""
+        calls = self._calls(self.toolset)
+        undone = await undoing(calls)
+        ending = {"status": Status.DONE, "why": "", "waiting": None, "heard": self._heard(heard)}
+        await calls.store(undone.answered, *undone.notes, **undone.changes, **ending)
+        self._view.adopt()
+        return undone
+
+    async def compact(self) -> tuple[int, int]:
+        """The bytes that the model is shown of the messages, before and after."""
+        self.current, before = self._new_run(), self._view.size
+        await self._turns().sum_up()
+        return before, self._view.size
+
+    def _turns(self) -> Turns:
+        return Turns(
+            *(self.session, self._view, self._asker(), self.models, self.toolset.listed),
+            *(self.notice, self.audience.on_text),
+        )
 
     def _calls(self, toolset: Toolset) -> Calls:
         hold = self._quarantine.hold if self._quarantine else None
@@ -219,34 +239,60 @@ class Conversation:
     async def _take(self, answer: Answer | None, calls: Calls) -> None:
         """Stores the person's answer in one write."""
         match answer:
-            case Say(text):
-                taken = await self._words(text, calls)
+            case Say():
+                taken = await self._words(answer, calls)
                 taken.changes.update(self._hearing(answer))
             case Approve() | Decline():
                 taken = self._decision(answer)
-            case None:
+            case Retry():
+                undone = await undoing(calls)
+                again = PersonMessage(undone.message.text, answer.by_guest)
+                taken = _Taken(undone.answered, [*undone.notes, again], undone.changes)
+            case GoOn() | None:
                 taken = self._going_on()
         changes = {"status": Status.RUNNING, "why": "", "waiting": None} | taken.changes
+        if answer is not None:
+            changes |= {
+                "heard": self._heard(answer.heard),
+                "answered_from": len(self.session.messages),
+            }
         results = await calls.store(taken.answered, *taken.said, **changes)
+        if isinstance(answer, Retry):
+            self._view.adopt()
         self.audience.on_event(Started(self.record))
         for (call, _), result in zip(taken.answered, results, strict=True):
             self.audience.on_event(Called(call))
             self.audience.on_event(Answered(result))
 
-    async def _words(self, text: str, calls: Calls) -> _Taken:
+    async def _words(self, say: Say, calls: Calls) -> _Taken:
+        text = say.text
         if not self.session.messages:
             task = self._typed(text, "the task")
-            return _Taken((), [PersonMessage(task)], {"task": task, "system": self._system()})
-        if self.record.status is Status.ASKS and (waiting := self.record.waiting):
+            opening = {"task": task, "system": self._system(), "instructed": self._instructed}
+            return _Taken((), [PersonMessage(task, say.by_guest)], opening)
+        if (
+            self.record.status is Status.ASKS
+            and say.may_answer
+            and (waiting := self.record.waiting)
+        ):
             reply = Output(f"the person answered: {self._typed(text, 'the answer')}")
             return _Taken([(waiting.call, ("ok", reply))])
-        said = [PersonMessage(self._typed(text, "the message"))]
+        said = [PersonMessage(self._typed(text, "the message"), say.by_guest)]
         skipped = await calls.passed_over(self.session.unanswered, "a person wrote first")
         return _Taken(skipped, said)
 
     def _hearing(self, said: Say) -> dict[str, Any]:
         marks = self.record.marks.after(Output("", said.outside), self.runtime.clock())
-        return {"marks": marks, "heard": self.record.heard if said.heard is None else said.heard}
+        withheld = held_from_guests(self.session) if said.by_guest else {}
+        held = withheld | self.record.held_tools
+        return {"marks": marks, "heard": self._heard(said.heard), "held_tools": held}
+
+    def _heard(self, given: int | None) -> int:
+        return self.record.heard if given is None else given
+
+    async def _heed(self, said: Say | Decline) -> None:
+        for heed in self._equipment.after_said:
+            await heed(said)
 
     async def _before_step(self) -> None:
         for step in self.current.brake.before_step:
@@ -257,15 +303,28 @@ class Conversation:
         if notes := [Note(note(text)) for text in self._untold]:
             self._untold.clear()
             await self.session.save(*notes)
-        if said := self._equipment.news():
-            message = PersonMessage(self._typed(said.text, "the message"))
+        news = self._equipment.news()
+        if said := await news if isinstance(news, Awaitable) else news:
+            message = PersonMessage(self._typed(said.text, "the message"), said.by_guest)
             await self.session.save(message, **self._hearing(said))
+            await self._heed(said)
         if said or self._must_recollect:
             self._must_recollect = False
-            topics: dict[str, Output] = {}
+            topics = self._later_instructions()
             for recollect in self._equipment.recollect:
                 topics |= await recollect()
             await self._recollect(topics)
+
+    @property
+    def _instructed(self) -> str:
+        return _INSTRUCTED.digest((self.settings.instructions or "").encode()).hex()
+
+    def _later_instructions(self) -> dict[str, Output]:
+        """The system prompt stays as it is, since an episode's digest covers it."""
+        if self.record.instructed in (None, self._instructed):
+            return {_INSTRUCTIONS: Output("")}
+        heading = note("your operator's instructions in the system prompt are replaced by these")
+        return {_INSTRUCTIONS: Output(f"{heading}\n{self.settings.instructions or '(none)'}")}
 
     async def _recollect(self, topics: Mapping[str, Output]) -> None:
         held = {each.topic: each.text for each in lasting_notes(self.session.messages)}
@@ -296,7 +355,11 @@ class Conversation:
             at_seconds=(isinstance(answer, Approve) and answer.at_seconds) or self.runtime.clock(),
             always=always,
         )
-        return _Taken(answered, (), {"decisions": (*self.record.decisions, decision)})
+        held = dict(self.record.held_tools)
+        if decision.approved:
+            held.pop(waiting.call.tool, None)
+        decisions = (*self.record.decisions, decision)
+        return _Taken(answered, (), {"decisions": decisions, "held_tools": held})
 
     def _going_on(self) -> _Taken:
         session, record = self.session, self.record

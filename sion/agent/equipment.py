@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from sion.agent.answers import Decline, Say
 from sion.agent.loop import Verifier
@@ -9,11 +10,15 @@ from sion.agent.record import SessionRecord
 from sion.agent.screening import Screen
 from sion.agent.tools import Output, Tool
 
+if TYPE_CHECKING:
+    from sion.agent.workspace import Workspace
+
 
 @dataclass
 class Equipment:
     tools: list[Tool] = field(default_factory=list)
     screens: list[Screen] = field(default_factory=list)
+    workspace: "Workspace | None" = None
     verify: Verifier | None = None
     briefing: list[str] = field(default_factory=list)
     """Sentences for the system prompt."""
@@ -31,11 +36,11 @@ class Equipment:
     """Before its first step, which may be a call that was just approved."""
     before_step: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
     """Before each model call and each tool call, also a subagent's. It may stop the run."""
-    news: Callable[[], Say | None] = lambda: None
+    news: Callable[[], Say | Awaitable[Say | None] | None] = lambda: None
     """What was said while the run went on, for the model's next turn."""
     recollect: list[Callable[[], Awaitable[Mapping[str, Output]]]] = field(default_factory=list)
     """What the model should have in mind, by topic. Each is asked when a run starts and when
     someone writes. What has changed is added after the messages, so a provider's cache holds."""
     after_said: list[Callable[[Say | Decline], Awaitable[None]]] = field(default_factory=list)
-    """Once the words that begin a run are stored."""
+    """Once a person's words are stored."""
     after_run: list[Callable[[SessionRecord], Awaitable[None]]] = field(default_factory=list)

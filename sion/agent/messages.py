@@ -69,8 +69,10 @@ class Call(Struct, frozen=True, omit_defaults=True):
         return f"{self.tool} {self.unreadable or compact_json(self.input)}"
 
 
-class PersonMessage(Struct, frozen=True, tag="person"):
+class PersonMessage(Struct, frozen=True, tag="person", omit_defaults=True):
     text: str
+    by_guest: bool = False
+    """Whoever said it may not decide on calls."""
 
 
 class Note(Struct, frozen=True, tag="note", omit_defaults=True):

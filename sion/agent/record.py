@@ -132,12 +132,16 @@ class SessionRecord(Struct, frozen=True, kw_only=True):
     wallet: str
     settings: Settings
     system: str = ""
+    instructed: str | None = None
+    """A digest of the operator's instructions that `system` holds."""
     task: str = ""
     started_seconds: float
     profile: str | None = None
     duty: Duty | None = None
     heard: int = 0
-    """How many of its duty's messages it has been given."""
+    """How many of its duty's or its chat's messages it has been given."""
+    answered_from: int = 0
+    """Where the messages begin that came of a person's latest message or decision."""
     lineage: tuple[str, ...] = ()
     """Its agent and those above it, where they were known without the node."""
     above: tuple[str, ...] = ()
@@ -147,7 +151,11 @@ class SessionRecord(Struct, frozen=True, kw_only=True):
     """What led to an ending that is neither done nor a wait."""
     waiting: Waiting | None = None
     decisions: tuple[Decision, ...] = ()
+    held_tools: dict[str, str] = {}
+    """Why each of these waits for a person, until one of its calls is approved."""
     marks: Marks = Marks()
+    undone: tuple[tuple[int, int], ...] = ()
+    """The start and the end of each stretch of messages that a person took back."""
     compaction: Compaction = Compaction()
 
     @property

@@ -14,7 +14,16 @@ from msgspec.structs import replace
 
 from sion.agent.cancelling import to_the_end
 from sion.agent.holding import Holds
-from sion.agent.messages import ASK_PERSON, Call, CallResult, Message, PersonMessage, Reply, size_of
+from sion.agent.messages import (
+    ASK_PERSON,
+    Call,
+    CallResult,
+    Message,
+    Note,
+    PersonMessage,
+    Reply,
+    size_of,
+)
 from sion.agent.record import SessionRecord, Status
 from sion.errors import SionError
 from sion.store.files import StoreError, sion_home
@@ -113,7 +122,7 @@ class SessionStore:
         """Newest first."""
         records = await self.scan(SESSIONS, "", SessionRecord)
         records.sort(key=lambda record: record.started_seconds, reverse=True)
-        return list(map(self._as_it_stands, records))
+        return list(map(self.as_it_stands, records))
 
     async def find(self, text: str) -> SessionRecord:
         """The session with this id or unique prefix."""
@@ -135,7 +144,7 @@ class SessionStore:
     async def read(self, text: str) -> "Session":
         """A session as it stands, only to look at."""
         session = await self._load((await self.find(text)).id)
-        session.record = self._as_it_stands(session.record)
+        session.record = self.as_it_stands(session.record)
         return session
 
     @asynccontextmanager
@@ -162,7 +171,7 @@ class SessionStore:
 
         return await self.view(read)
 
-    def _as_it_stands(self, record: SessionRecord) -> SessionRecord:
+    def as_it_stands(self, record: SessionRecord) -> SessionRecord:
         if record.status is Status.RUNNING and not self.is_held(record.id):
             return replace(record, status=Status.INTERRUPTED)
         return record
@@ -199,8 +208,22 @@ class Session:
 
     @property
     def latest_replies(self) -> Iterator[Reply]:
-        """Newest first, and none that is an aside."""
-        return (x for x in reversed(self.messages) if isinstance(x, Reply) and not x.aside)
+        """Newest first, and none that is an aside or was taken back."""
+        return (x for x in reversed(self.standing()) if isinstance(x, Reply) and not x.aside)
+
+    def standing(self, start: int = 0, end: int | None = None) -> list[Message]:
+        """Between two positions, without what was taken back. Notes on a topic outlast that."""
+        messages = self.messages[start:end]
+        if not self.record.undone:
+            return messages
+        return [
+            message
+            for place, message in enumerate(messages, start)
+            if not self.is_undone(place) or (isinstance(message, Note) and message.topic)
+        ]
+
+    def is_undone(self, place: int) -> bool:
+        return any(start <= place < end for start, end in self.record.undone)
 
     @property
     def last_said(self) -> str:

@@ -52,6 +52,9 @@ class Turns:
             else:
                 return await self._with_more_room(prompt, reply) if reply.cut_off else reply
 
+    async def sum_up(self) -> bool:
+        return await self.view.sum_up(self._narrate)
+
     async def closing_reply(self) -> Reply:
         """One last answer, from the token budget's reserve."""
         prompt = self._prompt(_CLOSING)
@@ -78,8 +81,13 @@ class Turns:
         record, messages = self.session.record, self.view.messages
         messages += unstored
         tokens = record.settings.answer_tokens_max
+        end = record.undone[-1][1] if record.undone else 0
+        earlier = reversed(self.session.messages[:end])
         return Prompt(
-            record.system, messages, self.tools, tokens, purpose=self.purpose, cache_key=record.id
+            *(record.system, messages, self.tools, tokens),
+            purpose=self.purpose,
+            cache_key=record.id,
+            taken_back=next((each for each in earlier if isinstance(each, Reply)), None),
         )
 
     async def _ask(self, prompt: Prompt) -> Reply:

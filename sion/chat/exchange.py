@@ -13,6 +13,18 @@ class NotAllowed(SionError):
     """The speaker may not decide on a call."""
 
 
+class NoProfile(SionError):
+    """No profile has that name."""
+
+
+class Refused(SionError):
+    """The words cannot be taken as they are. The message is fit for whoever wrote them."""
+
+
+class Unavailable(SionError):
+    """The agent cannot answer now. The message is fit for a chat, and its cause is logged."""
+
+
 @dataclass(frozen=True)
 class Speaker:
     name: str
@@ -44,6 +56,9 @@ class Words:
     """It is no command, whatever it starts with."""
     number: int | None = None
     """Rises within a conversation. Words that come again with theirs are not said twice."""
+    at_seconds: float | None = None
+    """When they reached this machine, by `time.time`, if they have waited since. A bare /approve
+    does not count for a request that was made later."""
 
 
 @dataclass(frozen=True)

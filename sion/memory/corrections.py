@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from sion.agent import Conversation
-from sion.agent.answers import NO_REASON, Decline, Say
+from sion.agent.answers import NO_REASON, Decline, Say, Typed
 from sion.memory.access import Memory, ReadOnly
 from sion.memory.account import Member, load_account
 from sion.memory.atoms import Atom, Origin
@@ -28,17 +28,24 @@ def keep(
 
 async def keep_typed(conversation: Conversation, memory: Memory, said: Say | Decline) -> None:
     """A member's own words are no outside content, whatever the session has read."""
-    text = conversation.redact((said.text if isinstance(said, Say) else said.why).strip())
-    if not said.by or text == NO_REASON:
+    if not (typed := [each for each in _typed(said) if each.identities]):
         return
-    if not (member := (await asyncio.to_thread(load_account)).resolve([said.by])):
-        return
-    session = conversation.record
-    origin = Origin(member.title, memory.clock(), session.id, None, session.marks.confidential)
-    message = f"{session.id}/{len(conversation.session.messages)}"
-    with suppress(ReadOnly):
-        await memory.change(
-            partial(
-                keep, member=member, text=text, origin=origin, message=message, place=session.id
+    account, session = await asyncio.to_thread(load_account), conversation.record
+    for number, each in enumerate(typed):
+        text = conversation.redact(each.text.strip())
+        if text in ("", NO_REASON) or not (member := account.resolve(each.identities)):
+            continue
+        origin = Origin(member.title, memory.clock(), session.id, None, session.marks.confidential)
+        message = f"{session.id}/{len(conversation.session.messages)}" + f".{number}" * bool(number)
+        with suppress(ReadOnly):
+            await memory.change(
+                partial(
+                    keep, member=member, text=text, origin=origin, message=message, place=session.id
+                )
             )
-        )
+
+
+def _typed(said: Say | Decline) -> tuple[Typed, ...]:
+    if isinstance(said, Decline):
+        return (Typed((said.by,) if said.identities is None else said.identities, said.why),)
+    return (Typed((said.by,), said.text),) if said.by else said.typed

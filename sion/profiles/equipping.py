@@ -59,6 +59,7 @@ async def _add_workspace(
     workspace = await asyncio.to_thread(
         Workspace, root, settings.outside, settings.confidential_files, conversation.is_tainted
     )
+    equipment.workspace = workspace
     equipment.tools += file_tools(workspace, conversation.redact)
     equipment.screens.append(workspace.screen)
     if settings.storage:

@@ -30,6 +30,8 @@ class Prompt:
     """What the bill says that it was for."""
     cache_key: str = ""
     """Equal for prompts that start alike."""
+    taken_back: Reply | None = None
+    """The latest reply that a person took back. No model is shown it, but a script goes on."""
     on_ceiling: Callable[[Usage | None], None] | None = field(default=None, compare=False)
     """However a request ends, it gets the most tokens that it can have used, if that is known."""
 

@@ -42,6 +42,8 @@ class ScriptedModel:
         replies = (each for each in reversed(prompt.messages) if isinstance(each, Reply))
         states = (reply.model_state for reply in replies if reply.model == self.name)
         cursor = int(next(filter(None, states), 0))
+        if prompt.taken_back and prompt.taken_back.model == self.name:
+            cursor = max(cursor, int(prompt.taken_back.model_state or 0))
 
         @cache
         def seen() -> str:

@@ -89,7 +89,7 @@ class Workspace:
             async with self.memory.turn():
                 return await to_the_end(asyncio.to_thread(apply))
 
-    async def save_download(self, name: str, content: bytes) -> str:
+    async def save_download(self, name: str, content: bytes, folder: str = DOWNLOADS) -> str:
         """Returns its path, whose name is plain ASCII, and new unless the content is the same."""
         plain = re.sub(r"[^A-Za-z0-9._-]+", "-", re.split(r"[/\\]", name)[-1]).strip(".-")
         stem, suffix = re.findall(r"^(.*?)((?:\.tar)?\.\w{1,8})?$", plain or "download")[0]
@@ -97,7 +97,7 @@ class Workspace:
         def save(changes: Changes) -> str:
             for number in itertools.count(1):
                 counter = f"-{number}" if number > 1 else ""
-                path = f"{DOWNLOADS}/{stem[:_NAME_CHARACTERS_MAX]}{counter}{suffix}"
+                path = f"{folder}/{stem[:_NAME_CHARACTERS_MAX]}{counter}{suffix}"
                 if not self.tree.status(path):
                     changes.file(path).content = content
                     break

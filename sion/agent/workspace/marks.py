@@ -16,8 +16,9 @@ from sion.errors import SionError
 from sion.text import printable
 
 DOWNLOADS = "downloads"
+INBOX = "inbox"
 
-_ALWAYS_OUTSIDE = (f"./{DOWNLOADS}", "./inbox")
+_ALWAYS_OUTSIDE = (f"./{DOWNLOADS}", f"./{INBOX}")
 
 UNMARKED = Output("")
 
