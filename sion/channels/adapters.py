@@ -80,6 +80,9 @@ class Inlet(Protocol):
     def caught_up(self) -> None:
         """The connection works, and all that had been waiting is taken."""
 
+    def note_trouble(self, chat: str, trouble: str | None) -> None:
+        """Why one wanted chat cannot be read while the others can, or None once it can again."""
+
 
 class Adapter(ABC):
     """Its methods raise Fatal, Throttled, or SendFailed. No message holds a credential.

@@ -89,6 +89,7 @@ class Listener:
     def __init__(self, messenger: Messenger, adapter: Adapter, setting: Setting) -> None:
         self.inbox: Inbox | None = None
         self.trouble: str | None = None
+        self.chat_troubles: dict[str, str] = {}
         self.fatal: SionError | None = None
         self.is_caught_up = False
         self.chats: frozenset[str] = frozenset()
@@ -151,6 +152,12 @@ class Listener:
         if self.trouble or not self.is_caught_up:
             self.trouble, self.is_caught_up = None, True
             self._tell()
+
+    def note_trouble(self, chat: str, trouble: str | None) -> None:
+        if trouble != self.chat_troubles.pop(chat, None):
+            self._tell()
+        if trouble:
+            self.chat_troubles[chat] = trouble
 
     async def _store(
         self,

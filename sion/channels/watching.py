@@ -75,6 +75,7 @@ class MessengerChannel:
         self._watches: set[str] = set()
         self._started = setting.cursors.keys() - {self._name}
         self._reader: Reader | None = None
+        self._told: dict[str, str | None] = {}
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._begun: dict[str, int] = {}
         """By the key of a text that broke off: how many of its chunks had arrived."""
@@ -127,11 +128,17 @@ class MessengerChannel:
         cursors = dict.fromkeys(new, _STARTED)
         if batch.position and batch.position != self._position:
             cursors[self._name] = msgspec.json.encode(batch.position)
-        # Until the connection has worked or failed, an earlier process's trouble stands.
-        troubles = {self._name: batch.trouble} if batch.is_last else {}
-        await take(Reading(events, cursors, troubles))
+        # Until the connection has worked or failed, an earlier process's troubles stand.
+        troubles = self._troubles(batch) if batch.is_last else self._told
+        await take(Reading(events, cursors, dict(troubles.items() - self._told.items())))
+        self._told = troubles
         self._position = batch.position or self._position
         self._started |= new & self._watches
+
+    def _troubles(self, batch: Batch) -> dict[str, str | None]:
+        noted = self._account.listener.chat_troubles
+        by_watch = {Address(chat).watch(self._name): why for chat, why in noted.items()}
+        return {self._name: batch.trouble} | {each: by_watch.get(each) for each in self._watches}
 
 
 def _event_of(message: Message, name: str) -> Event:

@@ -23,7 +23,7 @@ class Runner:
     async def take(self, reading):
         self.events += reading.events
         self.cursors |= reading.cursors
-        self.troubles |= reading.troubles
+        self.troubles = {key: why for key, why in (self.troubles | reading.troubles).items() if why}
         self.readings.put_nowait(reading)
 
     async def once(self, *watches):
@@ -85,7 +85,15 @@ async def test_a_trouble_is_shown_until_it_ends_and_starts_no_watch(runner, serv
     assert (runner.troubles, TWO in runner.cursors) == ({"telegram": "no network"}, False)
     service.faults = []
     await runner.once(ONE, TWO)
-    assert (runner.troubles, TWO in runner.cursors) == ({"telegram": None}, True)
+    assert (runner.troubles, TWO in runner.cursors) == ({}, True)
+
+
+async def test_one_chats_trouble_is_its_watchs(runner, service):
+    await runner.once(ONE, TWO)
+    for trouble, shown in (("it is closed", {TWO: "it is closed"}), (None, {})):
+        service.inlet.note_trouble("2", trouble)
+        await runner.channel.poll([ONE, TWO], runner.take, 30)
+        assert runner.troubles == shown
 
 
 async def test_what_a_message_is_to_work(runner, service):
