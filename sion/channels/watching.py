@@ -99,7 +99,7 @@ class MessengerChannel:
         except Fatal as error:
             await take(Reading(troubles={self._name: str(error)}))
         finally:
-            self._reader = None
+            self._reader, self._told = None, {}
 
     async def send(
         self, address: str, text: str, *, key: str, unsure_since: float | None = None
