@@ -15,7 +15,7 @@ MESSENGER = Messenger(
     chat_form="a channel's id of 26 letters and digits, from View Info, such as "
     "mattermost:4xp9fdt77pncbef59f4k1qe83o",
     chat_pattern="[a-z0-9]{26}",
-    tested_against="a stand-in",
+    tested_against="a stand-in, checked once with an independent client",
     abilities=Ability.THREADS
     | Ability.TYPING
     | Ability.STREAMING

@@ -125,7 +125,8 @@ class Mattermost:
             body = await handler(request, **request.match_info)
             if isinstance(body, bytes):
                 return web.Response(body=body)
-            return web.json_response(body, status=201 if handler == self.create else 200)
+            status, encoded = 201 if handler == self.create else 200, json.dumps(body).encode()
+            return web.Response(status=status, body=encoded, content_type="application/json")
 
         return serve
 

@@ -38,7 +38,6 @@ CALLS_A_MINUTE = {
     "reactions.remove": 20,
 }
 POSTING = ("chat.postMessage", "chat.update")
-STREAM_SECONDS = 300
 
 
 class Refusal(Exception):
@@ -65,7 +64,7 @@ class Slack:
         self.page_size = 999
         self.posts_before_pause, self.pause_seconds, self._paused_until = None, 0, 0
         self._numbers, self._tickets, self._micros = itertools.count(1), set(), 0
-        self._times, self._streams = defaultdict(list), {}
+        self._times, self.streams = defaultdict(list), set()
 
     @property
     def environment(self):
@@ -204,9 +203,6 @@ class Slack:
         require(message["user"] == BOT, "cant_update_message")
         return message
 
-    def _is_streaming(self, ts):
-        return self.clock() < self._streams.get(ts, 0)
-
     def _note_links(self, text, parse):
         """Those that Slack would fetch. Unless `parse` is none, it finds bare ones too."""
         self.unfurled += re.findall("<(http[^|>]*)" if parse == "none" else r"https?://\S+", text)
@@ -257,7 +253,7 @@ class Slack:
 
     async def _chat_update(self, channel, ts, text="", parse="client"):
         self._own(channel, ts)
-        require(not self._is_streaming(ts), "streaming_state_conflict")
+        require(ts not in self.streams, "streaming_state_conflict")
         require(text, "no_text")
         require(len(text.encode()) <= 4000, "msg_too_long")
         self._note_links(text, parse)
@@ -274,12 +270,12 @@ class Slack:
         require(channel == DIRECT or recipient_user_id in PEOPLE, "missing_recipient_user_id")
         require(channel == DIRECT or recipient_team_id == TEAM, "missing_recipient_team_id")
         ts = (await self.says(BOT, "", channel, thread_ts))["ts"]
-        self._streams[ts] = self.clock() + STREAM_SECONDS
+        self.streams.add(ts)
         return await self._chat_appendstream(channel, ts, markdown_text)
 
     async def _chat_appendstream(self, channel, ts, markdown_text="", chunks=()):
         message = self._own(channel, ts)
-        require(self._is_streaming(ts), "message_not_in_streaming_state")
+        require(ts in self.streams, "message_not_in_streaming_state")
         require(len(markdown_text) <= 12_000, "msg_too_long")
         text = message["text"] + markdown_text + "".join(each["text"] for each in chunks)
         self._note_links(text, "full")
@@ -288,7 +284,7 @@ class Slack:
 
     async def _chat_stopstream(self, channel, ts, **more):
         answer = await self._chat_appendstream(channel, ts, **more)
-        del self._streams[ts]
+        self.streams.remove(ts)
         return answer
 
     async def _reactions_add(self, channel, timestamp, name):

@@ -4,7 +4,7 @@ from sion.channels import SendFailed
 from sion.channels.adapters import Mark
 from sion.channels.messages import Address, Attachment
 from sion.channels.slack import posting
-from tests.channels.slack.server import CHANNEL, CLOSED, DANA, STREAM_SECONDS
+from tests.channels.slack.server import CHANNEL, CLOSED, DANA
 
 MAIN = Address(CHANNEL)
 
@@ -37,7 +37,8 @@ async def test_in_a_thread_a_reply_is_a_stream(agent, slack, thread):
 async def test_a_stream_that_cannot_go_on_is_edited(agent, slack, thread, cause):
     slack.faults["chat.startStream"] += ["channel_type_not_supported"] * (cause == "refused")
     shown = await agent.preview(thread, "Let me look" if cause == "rewritten" else "It is")
-    agent.rig.time.skip(STREAM_SECONDS * (cause == "expired"))
+    if cause == "expired":
+        slack.streams.clear()
     shown = await agent.preview(thread, "It is **so**", shown)
     assert written(slack) == ["It is *so*"]
     await agent.post(thread, "It is so.", preview=shown)
