@@ -1,15 +1,10 @@
-import ssl
-from datetime import datetime
-
 import httpx2
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from sion.addresses import PrivateAddress
 from sion.agent.models import Fault, ModelFailure
 from tests.agent.models.remotes import opened, prompt
+from tests.certificates import certified
 from tests.model_servers import KEY, Answer, model_server
 
 
@@ -77,20 +72,6 @@ async def test_a_name_is_checked_for_each_request_and_the_checked_address_is_use
     ]
     names = {(each.headers["host"], each.extensions["sni_hostname"]) for each in dialled}
     assert names == {("gateway.example", "gateway.example")}
-
-
-def certified(host, path):
-    """A server's context, whose certificate is its own authority and is left at `path`."""
-    key = Ed25519PrivateKey.generate()
-    name = x509.Name.from_rfc4514_string(f"CN={host}")
-    dates = datetime(2020, 1, 1), datetime(2100, 1, 1)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, *dates)
-    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), False)
-    secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    path.write_bytes(builder.sign(key, None).public_bytes(Encoding.PEM) + secret)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(path)
-    return context
 
 
 async def test_a_name_may_lead_to_loopback_and_its_certificate_is_checked(tmp_path):
