@@ -51,11 +51,12 @@ def waiting(as_json: bool) -> None:
             or (record.id in in_doubt and record.status is not Status.RUNNING)
         ]
 
+    from sion.chat.bridge import waiting as bridges
     from sion.work import dreams, projects, schedules
     from sion.work import waiting as work
     from sion.work.working import DUTY as WORK
 
-    sources = (work, projects, schedules, dreams)
+    sources = (work, projects, schedules, dreams, bridges)
     others = [each for source in sources for each in source.needs_person()]
     found = _with_store(read)
     if as_json:

@@ -1,0 +1,230 @@
+"""One turn: from messages that were heard to a reply in the outbox."""
+
+import asyncio
+import time
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import msgspec
+
+from sion.agent.record import Status
+from sion.agent.redaction import Redactor
+from sion.channels.adapters import Ability, Fatal, Mark
+from sion.channels.messages import Address
+from sion.chat.acting import DECISIONS
+from sion.chat.bridge.admission import Admission, command_in
+from sion.chat.bridge.files import Downloads
+from sion.chat.bridge.outbox import Outbox
+from sion.chat.bridge.requests import Requests
+from sion.chat.bridge.showing import Previews, Showing
+from sion.chat.bridge.station import Station
+from sion.chat.bridge.store import HEARD, Heard
+from sion.chat.chats import Chats
+from sion.chat.exchange import Follower, NoProfile, Outcome, Words
+from sion.chat.wording import sentence
+from sion.client.sentences.phrases import counted
+from sion.errors import SionError
+from sion.text import clipped
+
+CAUSE_LENGTH_MAX = 500
+FORWARDED = "(forwards a message)"
+
+
+@dataclass
+class Turn:
+    conversation: str
+    heard: list[Heard]
+    """All that its reply answers. Steering adds to them."""
+    stops: list[Heard] = field(default_factory=list)
+    dropped: list[Heard] = field(default_factory=list)
+    """What waited when it was told to stop."""
+    is_interrupted: bool = False
+    is_closing: bool = False
+    """Its reply is settled, so nothing more can join it."""
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.is_interrupted or bool(self.stops)
+
+    @property
+    def address(self) -> Address:
+        return (self.stops or self.heard)[-1].message.address
+
+
+@dataclass
+class Turns:
+    station: Station
+    chats: Chats
+    admission: Admission
+    outbox: Outbox
+    previews: Previews
+    requests: Requests
+    unanswered: Counter[str] = field(default_factory=Counter)
+    """By chat."""
+
+    async def take(self, turn: Turn, news: Callable[[], Heard | None]) -> None:
+        """`news` gives a message that is to join the run."""
+        station, first = self.station, turn.heard[0]
+        if not await self._may_answer(turn):
+            return
+        for each in turn.heard:
+            self._begin(each)
+        await station.store.commit()
+        showing = Showing(station, self.outbox, self.previews, turn.address, first.number)
+        downloads, began = Downloads(station), time.monotonic()
+        async with showing.shown():
+            outcome, mark = await self._guarded(turn, self._run(turn, news, showing, downloads))
+        if outcome.status:
+            seconds, count = time.monotonic() - began, counted(len(turn.heard), "message")
+            told = f"{count}, session {outcome.session}: {outcome.status} in {seconds:.1f} s"
+            station.say(turn.conversation, told)
+        await self._reply(turn, outcome, mark, downloads.failures)
+
+    async def answer_at_once(self, heard: Heard) -> None:
+        """A command that only reads."""
+        turn = Turn(self.station.conversation(heard.message.address), [heard])
+        if await self._may_answer(turn):
+            asking = self._ask(turn, [replace(self._words(heard), number=None)], Follower())
+            await self._reply(turn, *await self._guarded(turn, asking), is_aside=True)
+
+    async def answer_stop(self, turn: Turn) -> None:
+        """For one that found no run."""
+        said = "Stopped." if turn.dropped else "Nothing is running."
+        await self._reply(turn, Outcome(None, said), Mark.ANSWERED)
+
+    def cut_short(self, turn: Turn) -> None:
+        if turn.is_cut_short:
+            self.chats.stop(self.station.profile.name, turn.conversation)
+
+    async def _may_answer(self, turn: Turn) -> bool:
+        if await self.admission.still_allows(turn.heard[0].message):
+            return True
+        self.station.say(turn.conversation, "it is no longer allowed, so what it wrote is dropped")
+        self._close(turn)
+        await self.station.store.commit()
+        return False
+
+    async def _guarded(self, turn: Turn, running: Awaitable[Outcome]) -> tuple[Outcome, Mark]:
+        try:
+            outcome = await running
+        except (Fatal, NoProfile):
+            raise
+        except SionError as error:
+            self.station.say(turn.conversation, str(error))
+            return Outcome(None, sentence(str(error))), Mark.FAILED
+        except Exception as error:
+            # Nobody wrote this one to be shown, so it may hold anything.
+            cause = (await asyncio.to_thread(Redactor.load))(f"{type(error).__name__}: {error}")
+            self.station.say(turn.conversation, f"an unexpected {clipped(cause, CAUSE_LENGTH_MAX)}")
+            return Outcome(None, "Something went wrong, and my operator can see what."), Mark.FAILED
+        has_failed = outcome.status is Status.MODEL_FAILURE
+        return outcome, Mark.FAILED if has_failed else Mark.ANSWERED
+
+    async def _run(
+        self, turn: Turn, news: Callable[[], Heard | None], showing: Showing, downloads: Downloads
+    ) -> Outcome:
+        first, steering = turn.heard[0], deque[Heard]()
+        if command := command_in(first.message):
+            steering += turn.heard[1:]  # as it had come before a restart
+            words = [self._words(first)]
+            if command.name in DECISIONS:
+                await self.outbox.finish_try(first.message.address.chat)
+                if self.requests.is_early(turn.conversation, first):
+                    words = [replace(words[0], at_seconds=0)]  # before any request, so it is told
+        else:
+            words = [
+                replace(self._words(each), uploads=await downloads.of(each.message.attachments))
+                for each in turn.heard
+            ]
+            words = [each for each in words if each.text.strip() or each.uploads]
+        if turn.stops or not words:
+            return Outcome(None, "Stopped." * bool(turn.stops))
+
+        def next_words() -> Words | None:
+            if steering:
+                return self._words(steering.popleft())
+            if turn.is_cut_short or not (heard := news()):
+                return None
+            turn.heard.append(heard)
+            self._begin(heard)
+            self.station.tasks.create_task(self.station.store.commit())
+            return self._words(heard)
+
+        streams = self.station.account.can(Ability.STREAMING)
+        follower = Follower(
+            on_session=lambda _: self.cut_short(turn),
+            on_text=showing.on_text if streams else None,
+            on_event=showing.on_event,
+            news=next_words,
+        )
+        return await self._ask(turn, words, follower)
+
+    async def _ask(self, turn: Turn, words: Sequence[Words], follower: Follower) -> Outcome:
+        profile, prefix = self.station.profile.name, self.station.account.messenger.command_prefix
+        return await self.chats.turn(profile, turn.conversation, words, follower, prefix=prefix)
+
+    def _words(self, heard: Heard) -> Words:
+        message = heard.message
+        speaker, text, context = self.admission.speaker(message), message.text, [message.context]
+        if message.is_relayed:
+            speaker, text, context = replace(speaker, identities=()), FORWARDED, [*context, text]
+        if message.subject not in ("", message.text):  # an answer's may be another's words
+            context.insert(0, f"Subject: {message.subject}")
+        return Words(
+            speaker,
+            text,
+            "\n\n".join(filter(None, context)),
+            is_in_group=not message.is_direct,
+            is_literal=message.is_relayed,
+            number=heard.number,
+            at_seconds=heard.at_seconds,
+        )
+
+    def _begin(self, heard: Heard) -> None:
+        heard.is_begun = True
+        self.station.store.put(HEARD, heard.number, heard)
+
+    async def _reply(
+        self,
+        turn: Turn,
+        outcome: Outcome,
+        mark: Mark,
+        notes: Sequence[str] = (),
+        *,
+        is_aside: bool = False,
+    ) -> None:
+        """An aside leaves the run's preview alone."""
+        turn.is_closing = True
+        station, conversation = self.station, turn.conversation
+        is_superseded = turn.is_interrupted and outcome.status is Status.STOPPED and not turn.stops
+        paragraphs = [*notes, "" if is_superseded else outcome.said]
+        if turn.dropped:
+            paragraphs.append(f"I left {counted(len(turn.dropped), 'message')} unanswered.")
+        chunks = await station.account.chunks("\n\n".join(filter(None, paragraphs)))
+        is_previewed = self.previews.get(conversation) is not None
+        if not (chunks or is_superseded) and (is_previewed or not outcome.files):
+            chunks = await station.account.chunks("(no answer)")
+        request = outcome.waiting and outcome.waiting.request
+        if outcome.status or request:
+            self.requests.note_waiting(conversation, request)
+        self.outbox.add(
+            turn.address,
+            [*chunks, *map(str, outcome.files)],
+            preview=self.previews.take(conversation) if chunks and not is_aside else None,
+            request=request,
+            marks=[
+                (msgspec.structs.replace(each.message, text="", context="", attachments=()), mark)
+                for each in (*turn.heard, *turn.stops)
+            ],
+        )
+        self._close(turn)
+        await station.store.commit()
+
+    def _close(self, turn: Turn) -> None:
+        turn.is_closing = True
+        for each in (*turn.heard, *turn.stops, *turn.dropped):
+            self.station.store.put(HEARD, each.number, None)
+            self.unanswered[chat := each.message.address.chat] -= 1
+            if not self.unanswered[chat]:
+                del self.unanswered[chat]

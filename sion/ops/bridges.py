@@ -1,0 +1,97 @@
+"""A profile's bridges in one process, with its runner if that is to share their accounts."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+
+from sion.agent import Audience
+from sion.channels import Setting, messenger
+from sion.channels.accounts import Accounts
+from sion.channels.messages import Address
+from sion.channels.watching import channel_over
+from sion.chat.bridge.bridge import open_bridge
+from sion.chat.bridge.options import Options
+from sion.chat.chats import open_chats
+from sion.client.sentences.phrases import counted
+from sion.errors import SionError
+from sion.profiles import conversations
+from sion.profiles.runtimes import Runtimes
+from sion.profiles.store import Profile
+from sion.work import runner as work
+
+
+@dataclass(frozen=True)
+class Voice:
+    say: Callable[[str], None]
+    note: Callable[[str], None]
+    fail: Callable[[str], None]
+    """Why one part has stopped. The others go on."""
+
+
+async def run_bridges(
+    runtimes: Runtimes,
+    profile: Profile,
+    bridges: Mapping[str, Options],
+    voice: Voice,
+    *,
+    with_runner: bool = False,
+    once: bool = False,
+) -> bool:
+    """Until every part has ended. Whether each did all that it should."""
+    runtime = await runtimes.of(profile)
+    setting = Setting(clock=runtime.clock, sleep=runtime.sleep)
+    # A missing key or a broken script shows now, and not in answer to somebody.
+    async with conversations.begin(runtime, profile, Audience()):
+        pass
+    if runtime.switch.is_on:
+        voice.note("the kill switch is on, so no run goes on until it is off")
+
+    async def bridge(name: str, options: Options) -> None:
+        for chat in sorted(options.allow):
+            if options.is_watched(watch := Address(chat).watch(name)):
+                voice.note(f"{profile.name} watches {watch}, so that chat is left to the runner")
+        account = await accounts.of(name)
+        async with open_bridge(chats, profile, account, options, voice.say, setting) as opened:
+            voice.say(f"answering for {profile.name} on {_described(name, options)}")
+            await (opened.once() if once else opened.serve())
+            if opened.troubles:
+                raise SionError(f"{messenger(name).title}: {'; '.join(opened.troubles.values())}")
+
+    async def do_work(runner: work.Runner) -> None:
+        voice.say(
+            f"working for {profile.name} on {counted(len(runner.board.rules.watches), 'place')}"
+        )
+        await (runner.once() if once else runner.serve())
+
+    async def apart(part: Awaitable[None]) -> bool:
+        try:
+            await part
+        except SionError as error:
+            voice.fail(str(error))
+            return False
+        return True
+
+    async with AsyncExitStack() as stack:
+        accounts = await stack.enter_async_context(Accounts(setting))
+        chats = await stack.enter_async_context(open_chats(runtimes))
+        parts = []
+        if with_runner:
+            sharing = work.Options(open_channel=channel_over(accounts))
+            opening = work.open_runner(runtime, profile, voice.say, sharing)
+            runner = await stack.enter_async_context(opening)
+            bridges = {
+                name: replace(each, is_watched=lambda watch: watch in runner.board.rules.watches)
+                for name, each in bridges.items()
+            }
+            parts.append(do_work(runner))
+        parts += (bridge(name, options) for name, options in bridges.items())
+        async with asyncio.TaskGroup() as tasks:
+            ends = [tasks.create_task(apart(part)) for part in parts]
+    return all(end.result() for end in ends)
+
+
+def _described(name: str, options: Options) -> str:
+    chats = counted(len(options.allow), "chat") + " and those that are paired" * options.pairing
+    deciding = "anyone there" if options.approvers is None else ", ".join(sorted(options.approvers))
+    return f"{messenger(name).title}, in {chats}; {deciding or 'nobody there'} may approve calls"
