@@ -1,14 +1,21 @@
-"""The command that serves the account's agents over HTTP."""
+"""The command that serves this machine's agents over HTTP."""
 
 import asyncio
 
 import click
 
+from sion.addresses import is_loopback
+from sion.chat.chats import open_chats
 from sion.cli.account import stored_account
 from sion.cli.base import node_options
 from sion.cli.common import note
 from sion.cli.devnet import parse_address
 from sion.cli.members import with_agents
+from sion.cli.unattended import runtimes
+from sion.profiles.store import Profiles
+from sion.profiles.tokens import tokens_of
+from sion.server.a2a.routes import a2a_routes
+from sion.server.access import TOKEN_VARIABLE, machine_token
 from sion.server.agents import Agents
 from sion.server.app import ADDRESS_DEFAULT, serving
 
@@ -17,16 +24,36 @@ from sion.server.app import ADDRESS_DEFAULT, serving
 @click.option(
     "--listen", default=ADDRESS_DEFAULT, metavar="HOST:PORT", help="Port 0 takes a free one."
 )
+@click.option(
+    "--token-env",
+    default=TOKEN_VARIABLE,
+    metavar="NAME",
+    help="The variable or stored credential with the token that reaches everything.",
+)
+@click.option("--a2a", is_flag=True, help="Also serve other agents, over A2A.")
 @node_options
-def serve(listen: str) -> None:
-    """Serve the agents' memories to the account's members, over plain HTTP."""
-    address, account = parse_address(listen), stored_account()
+def serve(listen: str, token_env: str, a2a: bool) -> None:
+    """Serve the profiles to programs and chat apps, and their memories to members."""
+    (host, port), token = parse_address(listen), machine_token(token_env)
+    account, opening = stored_account(), runtimes()
+    extensions = [a2a_routes] if a2a else []
+    has_tokens = token or account.members or any(map(tokens_of, Profiles().names()))
 
     async def until_stopped(agents: Agents) -> None:
-        async with serving(agents, *address) as url:
-            click.echo(f"serving {url}/v1/accounts/{account.id}")
-            if not account.members:
-                note("nobody has a token yet; `sion account add NAME` prints one")
+        async with (
+            opening as opened,
+            open_chats(opened) as chats,
+            serving(agents, chats, host, port, machine_token=token, extensions=extensions) as url,
+        ):
+            click.echo(f"serving {url}")
+            click.echo(f"memories at {url}/v1/accounts/{account.id}")
+            if not is_loopback(host):
+                note(
+                    f"{host} is beyond loopback, and plain HTTP shows tokens and conversations to "
+                    "the network; put a proxy with TLS before it"
+                )
+            if not has_tokens:
+                note("nobody has a token yet; `sion agent profile token add PROFILE` prints one")
             await asyncio.Event().wait()
 
     with_agents(until_stopped)

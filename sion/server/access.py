@@ -98,10 +98,12 @@ def machine_token(variable: str = TOKEN_VARIABLE) -> str | None:
     """From the environment, or else the stored credentials. It blocks."""
     if not VARIABLE_NAME.fullmatch(variable):
         raise SionError(f"--token-env takes the name of a variable, such as {TOKEN_VARIABLE}")
-    token = credential(variable)
-    if token and not (
-        len(token) >= TOKEN_CHARACTERS_MIN and token.isascii() and token.isprintable()
-    ):
+    if (token := credential(variable)) is None:
+        if variable != TOKEN_VARIABLE:
+            # What was given may be the token itself, so it is not repeated.
+            raise SionError("--token-env names no variable or stored credential; set it first")
+        return None
+    if len(token) < TOKEN_CHARACTERS_MIN or not (token.isascii() and token.isprintable()):
         raise SionError(
             f"{variable} must have {TOKEN_CHARACTERS_MIN} or more plain ASCII characters; "
             "`openssl rand -hex 32` makes such a token"

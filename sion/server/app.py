@@ -1,31 +1,31 @@
 """The HTTP server of `sion agent serve`: its groups of routes, put together."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
+from sion.chat.chats import Chats
 from sion.server.access import Access
 from sion.server.agents import Agents
 from sion.server.groups import Group, Site
 from sion.server.memory_routes import MemoryRoutes
 from sion.server.message_routes import message_routes
 from sion.server.metrics import Metrics
+from sion.server.openai.histories import Histories
+from sion.server.openai.routes import OpenAiRoutes
+from sion.server.session_routes import SessionRoutes
 from sion.server.trust_routes import trust_routes
 from sion.server.turns import Turns
 
-if TYPE_CHECKING:
-    from sion.chat.chats import Chats
-
 ADDRESS_DEFAULT = "127.0.0.1:8790"
 
-Extension = Callable[[Turns, Access], Sequence[Group]]
-"""Gives further routes."""
+Extension = Callable[[Turns, Access], AbstractAsyncContextManager[Sequence[Group]]]
+"""Gives further routes, and is open for as long as they are served."""
 
 
 @asynccontextmanager
 async def serving(
     agents: Agents,
-    chats: "Chats",
+    chats: Chats,
     host: str,
     port: int,
     *,
@@ -35,12 +35,16 @@ async def serving(
     """Gives its URL. Port 0 takes any free port."""
     access, metrics = Access(machine_token), Metrics()
     turns = Turns(chats, metrics)
-    groups = [
-        message_routes(turns, access),
-        *(group for extension in extensions for group in extension(turns, access)),
-        MemoryRoutes(agents).group(access),
-        trust_routes(agents),
-    ]
-    site = Site("sion agent", groups, access.any_token, metrics)
-    async with site.serving(host, port, turns.close) as url:
-        yield url
+    async with Histories.open() as histories, AsyncExitStack() as stack:
+        groups = [
+            message_routes(turns, access),
+            SessionRoutes(chats.runtimes.shared.store).group(access),
+            OpenAiRoutes(turns, histories).group(access),
+            MemoryRoutes(agents).group(access),
+            trust_routes(agents),
+        ]
+        for extension in extensions:
+            groups += await stack.enter_async_context(extension(turns, access))
+        site = Site("sion agent", groups, access.any_token, metrics)
+        async with site.serving(host, port, turns.close) as url:
+            yield url

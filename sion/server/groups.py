@@ -90,7 +90,7 @@ class Site:
     async def serving(
         self, host: str, port: int, on_shutdown: Callable[[], Awaitable[None]] | None = None
     ) -> AsyncIterator[str]:
-        """Gives its URL. `on_shutdown` runs once it no longer listens, while answers still go out."""
+        """Gives its URL. `on_shutdown` runs once it listens no more, while answers go out."""
         app = web.Application(middlewares=[self._handle])
         for group in self._groups:
             for route, handler in group.routes:

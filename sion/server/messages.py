@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import quote
 
 from msgspec import Meta, Struct, field
@@ -11,12 +11,12 @@ from msgspec import Meta, Struct, field
 from sion.agent.events import Called, Event, Noticed
 from sion.agent.record import Status, Waiting
 from sion.chat.exchange import Follower, Outcome, Speaker, Upload, Words
+from sion.chat.files import FILES_MAX
+from sion.chat.hearing import WORDS_BYTES_MAX
 from sion.server.refusals import Refused
 from sion.server.requests import decoded
-from sion.text import TEXT_BYTES_MAX
 
 MESSAGE_BYTES_MAX = 8 << 20
-FILES_MAX = 10
 CONVERSATION_CHARACTERS_MAX = 200
 EVENTS = (
     "With `stream`: session {conversation, session}, delta {text}, tool {tool, input} and "
@@ -60,12 +60,14 @@ class SharedFile(Struct, omit_defaults=True):
 class WaitingView(Struct):
     request: str
     tool: str
-    input: dict[str, object]
+    input: dict[str, Any]
     why: str
 
     @classmethod
     def of(cls, waiting: Waiting | None) -> "WaitingView | None":
-        return waiting and cls(waiting.request, waiting.call.tool, waiting.call.input, waiting.why)
+        if waiting is None:
+            return None
+        return cls(waiting.request, waiting.call.tool, waiting.call.input, waiting.why)
 
 
 class MessageAnswer(Struct):
@@ -94,8 +96,8 @@ def parse_message(body: bytes) -> MessageBody:
 
 
 def check_size(*texts: str) -> None:
-    if sum(len(each.encode()) for each in texts) > TEXT_BYTES_MAX:
-        raise Refused(413, f"a message has at most {TEXT_BYTES_MAX} bytes of text; send a file")
+    if sum(len(each.encode()) for each in texts) > WORDS_BYTES_MAX:
+        raise Refused(413, f"a message has at most {WORDS_BYTES_MAX} bytes of text; send a file")
 
 
 def follower_of(conversation: str, emit: Emit) -> Follower:
@@ -139,8 +141,13 @@ def answer_of(conversation: str, outcome: Outcome, *, inline: bool = False) -> M
 
 def linked(session: str, path: Path) -> SharedFile:
     """It blocks."""
-    url = f"/v1/sessions/{session}/files/{quote(path.name, safe='')}"
+    url = f"/v1/sessions/{session}/files/{copy_name(path)}/{quote(path.name, safe='')}"
     return SharedFile(path.name, path.stat().st_size, url)
+
+
+def copy_name(path: Path) -> str:
+    """It tells apart a session's files of one name."""
+    return path.parent.name.rpartition("-")[2]
 
 
 def _inline(path: Path) -> SharedFile:

@@ -3,7 +3,7 @@
 import logging
 
 from sion.api.parameters import BadRequest
-from sion.chat.exchange import NotAllowed
+from sion.chat import exchange
 from sion.client import NodeError
 from sion.errors import SionError
 from sion.memory.access import ReadOnly
@@ -12,15 +12,15 @@ from sion.memory.handbook import NoPage
 from sion.memory.record import NoEntry
 from sion.profiles.store import ProfileError
 from sion.server.agents import NoAgent
-from sion.store.files import StoreError
+from sion.store.files import InUse, StoreError
 from sion.trust.reader import Unanswered
 
 _STATUSES = (
-    ((Invalid, BadRequest), 400),
-    (NotAllowed, 403),
-    ((NoAgent, NoEntry, NoPage, ProfileError), 404),
-    ((ReadOnly, Deleted), 409),
-    (NodeError, 503),
+    ((Invalid, BadRequest, exchange.Refused), 400),
+    (exchange.NotAllowed, 403),
+    ((NoAgent, NoEntry, NoPage, ProfileError, exchange.NoProfile), 404),
+    ((ReadOnly, Deleted, InUse), 409),
+    ((NodeError, exchange.Unavailable), 503),
 )
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def refusal_of(error: BaseException, *, is_insider: bool = False) -> Refused:
     status = next((status for kind, status in _STATUSES if isinstance(error, kind)), 500)
     if not isinstance(error, SionError):
         log.error("a request failed", exc_info=error)
-    elif is_insider or not isinstance(error, StoreError | ProfileError):
+    elif is_insider or status == 409 or not isinstance(error, StoreError | ProfileError):
         return Refused(status, str(error))
     else:
         log.error("%s", error)

@@ -5,18 +5,17 @@ import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from aiohttp import web
 
+from sion.chat.chats import Chats
+from sion.chat.commands import command_of
 from sion.chat.exchange import Follower, Outcome, Words
 from sion.server.access import CALLER
 from sion.server.metrics import Metrics
 from sion.server.refusals import Refused, refusal_of
 from sion.server.streams import EventStream
-
-if TYPE_CHECKING:
-    from sion.chat.chats import Chats
 
 TURNS_MAX = 512
 PROFILE_TURNS_MAX = 256
@@ -28,7 +27,7 @@ _UNFOLLOWED = Follower()
 
 
 class Turns:
-    def __init__(self, chats: "Chats", metrics: Metrics) -> None:
+    def __init__(self, chats: Chats, metrics: Metrics) -> None:
         self.chats = chats
         self._metrics = metrics
         self._open = Counter[str]()
@@ -65,19 +64,19 @@ class Turns:
 
     async def detached(self, work: Coroutine[Any, Any, T]) -> T:
         """It goes on if whoever waits for it is cancelled."""
-        await asyncio.wait([task := self._start(work)])
+        await asyncio.wait([task := self.start(work)])
         return _result(task)
 
     async def streamed(
         self,
         request: web.Request,
         stream: EventStream,
-        work: Coroutine[Any, Any, None],
+        work: Coroutine[Any, Any, object],
         on_refusal: Callable[[Refused], None],
     ) -> web.StreamResponse:
         """`work` sends to the stream, and goes on if its reader vanishes."""
 
-        def end(task: asyncio.Task[None]) -> None:
+        def end(task: asyncio.Task[object]) -> None:
             try:
                 _result(task)
             except Exception as error:
@@ -87,7 +86,7 @@ class Turns:
             else:
                 stream.end()
 
-        self._start(work).add_done_callback(end)
+        self.start(work).add_done_callback(end)
         return await stream.respond(request)
 
     async def close(self) -> None:
@@ -99,7 +98,7 @@ class Turns:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         if self._is_closed:
             work.close()
             raise Refused(503, "the server is stopping; send it again once it is back")
@@ -115,7 +114,5 @@ def _result(task: asyncio.Task[T]) -> T:
 
 
 def _is_immediate(words: Words) -> bool:
-    from sion.chat.commands import command_of
-
     command = None if words.is_literal else command_of(words.text)
     return bool(command and command.is_immediate)

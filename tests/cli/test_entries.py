@@ -98,7 +98,8 @@ async def test_serving_until_stopped(sion, log):
     process = await asyncio.create_subprocess_exec(*command, **pipes)
     try:
         async with asyncio.timeout(60), aiohttp.ClientSession() as http:
-            url = (await process.stdout.readline()).decode().split()[1]
+            assert (await process.stdout.readline()).startswith(b"serving http://127.0.0.1:")
+            url = (await process.stdout.readline()).decode().split()[-1]
             taken = await sion("agent serve --listen", url.split("/")[2], code=1)
             assert "cannot listen" in taken.err
             bearer = {"Authorization": f"Bearer {token}"}

@@ -1,0 +1,1 @@
+"""OpenAI's chat API, with profiles as its models."""
