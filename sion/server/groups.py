@@ -94,8 +94,9 @@ class Site:
         app = web.Application(middlewares=[self._handle])
         for group in self._groups:
             for route, handler in group.routes:
-                added = app.router.add_route(route.method, route.path, handler)
-                self._mounted[added] = group, route.name
+                for method in ("GET", "HEAD") if route.method == "GET" else (route.method,):
+                    added = app.router.add_route(method, route.path, handler)
+                    self._mounted[added] = group, route.name
         if on_shutdown:
             app.on_shutdown.append(lambda _: on_shutdown())
         log.addFilter(_WITHOUT_REQUESTS)

@@ -34,6 +34,8 @@ async def test_metrics_count_and_name_nothing(served):
     await served.say("Hi", to="heron", status=404)
     await served("GET /heron", status=404)
     assert (await served("GET /health", token=""))["status"] == "ok"
+    async with served.request("HEAD /health", token="") as response:
+        assert response.status == 200
     async with served.request("GET /metrics", token="") as response:
         text = await response.text()
     samples = (x for family in text_string_to_metric_families(text) for x in family.samples)
