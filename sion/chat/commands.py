@@ -1,6 +1,7 @@
 """The commands that a conversation takes, and telling one from a message."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 
 from sion.text import clipped
@@ -66,6 +67,10 @@ def command_of(text: str) -> Command | None:
     return command if found[1] == "/" or command.name in _COMMANDS else None
 
 
-def summaries(prefix: str) -> dict[str, str]:
+def summaries(prefix: str, but: Container[str] = ()) -> dict[str, str]:
     """By how each command is written."""
-    return {f"{prefix}{name} {rest}".strip(): does for name, (rest, does) in _COMMANDS.items()}
+    return {
+        f"{prefix}{name} {rest}".strip(): does
+        for name, (rest, does) in _COMMANDS.items()
+        if name not in but
+    }

@@ -1,6 +1,7 @@
 """The commands that only read. Their answers are plain text, and name nothing of this machine."""
 
 import asyncio
+from collections.abc import Mapping
 from pathlib import PurePath
 
 from sion.agent.billing.budgets import format_budget
@@ -27,7 +28,7 @@ async def read(command: Command, seat: Seat) -> Told:
         case "help":
             return summaries(seat.prefix)
         case "status":
-            return await status(seat)
+            return await status(seat, {})
         case "usage":
             return await _usage(seat)
         case "sessions" | "resume":
@@ -48,7 +49,8 @@ def model_name(spec: str) -> str:
     return f"script:{PurePath(spec.partition(':')[2]).name}" if is_script(spec) else spec
 
 
-async def status(seat: Seat) -> dict[str, str]:
+async def status(seat: Seat, places: Mapping[str, str | None]) -> dict[str, str]:
+    """`places` are for one who sits at this machine."""
     profile, record, client = seat.chat.as_chosen(seat.profile), seat.record, seat.runtime.client
     fields = {
         "profile": f"{profile.name}, at autonomy {profile.settings.level}",
@@ -65,6 +67,7 @@ async def status(seat: Seat) -> dict[str, str]:
         fields["budget"] = (
             f"{left} USD on chain {profile.chain[:8]}, of which it can spend {now} now"
         )
+    fields |= {label: place for label, place in places.items() if place}
     if seat.runtime.switch.is_on:
         fields["kill switch"] = "on"
     if record is None:

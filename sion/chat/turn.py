@@ -57,7 +57,8 @@ class Turn:
     """When the first of its words reached this machine."""
     patience_seconds: float
     _workspace: Workspace | None = None
-    _title: str | None = None
+    _opening: str = ""
+    """The words that a new session takes its title from."""
     _remarks: list[str] = field(default_factory=list)
 
     async def say(self, words: Sequence[Words]) -> Outcome:
@@ -68,8 +69,8 @@ class Turn:
         has_words = any(each.text.strip() or each.context.strip() for each in new)
         if not has_words and self.seat.profile.settings.workspace is None:
             return self._told(hearing.NO_WORKSPACE)
-        title = arranging.title_of(next((w.text for w in new if w.text.strip()), "(no words)"))
-        async with self._holding(title) as held:
+        self._opening = next((each.text for each in new if each.text.strip()), "(no words)")
+        async with self._holding() as held:
             if new := self._unheard(new, held.record.heard):
                 if len(new) < len(words) and held.record.status is Status.DONE:
                     # The answer to the others may never have been passed on.
@@ -150,11 +151,11 @@ class Turn:
         return Outcome(self.seat.record and self.seat.record.id, said)
 
     @asynccontextmanager
-    async def _holding(self, title: str = "") -> AsyncIterator[Conversation]:
+    async def _holding(self) -> AsyncIterator[Conversation]:
         """It waits a little for another process that has the session."""
         for _ in range(round(self.patience_seconds / HOLD_POLL_SECONDS) + 1):
             async with AsyncExitStack() as stack:
-                if held := await self._take(stack, title):
+                if held := await self._take(stack):
                     self.watch.held = self.stop.held = held
                     self.watch.follower.on_session(held.record.id)
                     yield held
@@ -168,7 +169,7 @@ class Turn:
             "send it again in a while"
         )
 
-    async def _take(self, stack: AsyncExitStack, title: str) -> Conversation | None:
+    async def _take(self, stack: AsyncExitStack) -> Conversation | None:
         """None if another process has it, or has just begun one."""
         seat, audience = self.seat, self.watch.audience
         runtime, profile, before = (
@@ -177,7 +178,6 @@ class Turn:
             seat.chat.session,
         )
         if seat.record:
-            self._title = seat.chat.title_of(seat.record.id)
             taking = conversations.take(
                 runtime, profile, seat.record.id, audience, equip=self._equip
             )
@@ -188,10 +188,11 @@ class Turn:
         # In this order, since another's new session is stored before it is let go.
         if before and (runtime.store.is_held(before) or await record_of(runtime, profile, before)):
             return None
-        session, self._title = runtime.random_bytes(SESSION_ID_BYTES).hex(), title
+        session = runtime.random_bytes(SESSION_ID_BYTES).hex()
         held = await stack.enter_async_context(
             conversations.begin(runtime, profile, audience, session=session, equip=self._equip)
         )
+        title = self._title(held)
         chat = await self.shelf.change(
             lambda chat: chat.within(session, title) if chat.session == before else chat
         )
@@ -202,11 +203,15 @@ class Turn:
             if self.stop.is_wished:
                 held.stop()
 
-        self._workspace, equipment.title = equipment.workspace, self._title
+        self._workspace, equipment.title = equipment.workspace, self._title(held)
         equipment.before_step.append(heed_stop)
         equipment.news = lambda: self._news(held)
         if equipment.workspace:
             equipment.tools.append(Sharing(held, equipment.workspace, self._copies).tool())
+
+    def _title(self, held: Conversation) -> str:
+        listed = self.seat.chat.title_of(held.record.id)
+        return listed or arranging.title_of(held.redact(self._opening))
 
     @property
     def _copies(self) -> Copies:

@@ -2,9 +2,11 @@
 
 import asyncio
 import sys
+from contextlib import closing
 
 import click
 
+from sion.chat.store import Shelf, Shelves
 from sion.cli.base import node_options
 from sion.cli.common import note
 from sion.cli.talk.keyboard import Keyboard, Pipe
@@ -28,9 +30,11 @@ def talk(profile: str, resume: bool = False, conversation: str | None = None) ->
     """Talk to PROFILE. With a pipe for input, each line is a message or a command."""
     loaded = Profiles().load(profile)
     bookmarks = Bookmarks(loaded, conversation)
-    # Not uvloop, which makes a terminal that it reads non-blocking, so that long prints fail.
-    if not asyncio.run(_talk(loaded, bookmarks, resume or conversation is not None)):
-        sys.exit(1)
+    with closing(Shelves()) as shelves:
+        shelf = shelves.of(loaded.name, f"terminal:{(conversation or '').strip().lower()}")
+        # Not uvloop, which makes a terminal that it reads non-blocking, so that long prints fail.
+        if not asyncio.run(_talk(loaded, bookmarks, shelf, resume or conversation is not None)):
+            sys.exit(1)
 
 
 def talk_to_default(context: click.Context, resume: bool) -> None:
@@ -53,7 +57,7 @@ def talk_to_default(context: click.Context, resume: bool) -> None:
     context.invoke(talk, profile=name, resume=resume)
 
 
-async def _talk(profile: Profile, bookmarks: Bookmarks, resume: bool) -> bool:
+async def _talk(profile: Profile, bookmarks: Bookmarks, shelf: Shelf, resume: bool) -> bool:
     meta = click.get_current_context().meta
     url = meta.get("sion.node") or await personal_node.node_for(profile.chain, profile.node, note)
     async with Client(url, chain=meta.get("sion.chain")) as client:
@@ -68,7 +72,7 @@ async def _talk(profile: Profile, bookmarks: Bookmarks, resume: bool) -> bool:
 
             keyboard = await asyncio.to_thread(Terminal, profile.name)
         async with open_equipped_runtime(client, await client.wallets()) as runtime:
-            return await Talk(runtime, profile, bookmarks, keyboard).hold(resume)
+            return await Talk(runtime, profile, bookmarks, shelf, keyboard).hold(resume)
 
 
 def _has_terminal() -> bool:

@@ -1,38 +1,36 @@
 """One talk: a person's lines become runs of the session that it holds, or commands."""
 
 import asyncio
-import re
+from collections.abc import Coroutine
 from contextlib import AsyncExitStack
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from sion.agent import Approve, Audience, Conversation, Decline, Runtime, Say, Status
-from sion.agent.answers import NO_REASON, Answer
-from sion.agent.billing.budgets import format_budget
+from sion.agent.answers import Answer, GoOn
 from sion.agent.events import Said
 from sion.agent.messages import PersonMessage
 from sion.agent.record import Waiting
+from sion.chat import acting, arranging, reading
+from sion.chat.commands import Command, command_of, summaries
+from sion.chat.exchange import Speaker
+from sion.chat.seat import Seat
+from sion.chat.store import Shelf
 from sion.cli.common import note, person, print_fields
 from sion.cli.talk.keyboard import Keyboard
 from sion.cli.talk.screen import Screen
 from sion.errors import SionError
-from sion.ledger.money import format_usd
 from sion.profiles import conversations
 from sion.profiles.conversations import Bookmarks
 from sion.profiles.store import Profile
 from sion.text import checked_text, clipped, printable
 
-HELP = """\
-/new                    begin a new session
-/status                 the agent, the model and this session
-/usage                  what this session has cost, and what is left of the model budget
-/continue               go on after a stop, a limit or a failure
-/approve [always] [ID]  run the call that waits
-/decline [WHY]          tell the model that it may not
-/quit                   leave, as Ctrl-D does
-Ctrl-C stops a run. Alt-Enter begins a new line of the same message."""
+T = TypeVar("T")
 
-# A path such as /etc/hosts is no command.
-_COMMAND = re.compile(r"/([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
-_APPROVAL = re.compile(r"(always\b)?\s*([0-9a-f]{8})?")
+_KEYS = "Ctrl-C stops a run. Alt-Enter begins a new line of the same message."
+# Ctrl-C stops a run here, and nothing is kept from the person.
+_FOR_CHATS = ("stop", "show")
 _RECALLED_LENGTH_MAX = 200
 
 
@@ -40,11 +38,17 @@ class Talk:
     _conversation: Conversation
 
     def __init__(
-        self, runtime: Runtime, profile: Profile, bookmarks: Bookmarks, keyboard: Keyboard
+        self,
+        runtime: Runtime,
+        profile: Profile,
+        bookmarks: Bookmarks,
+        shelf: Shelf,
+        keyboard: Keyboard,
     ) -> None:
         self._runtime = runtime
         self._profile = profile
         self._bookmarks = bookmarks
+        self._shelf = shelf
         self._keyboard = keyboard
         self._screen = screen = Screen()
         self._audience = Audience(screen.on_event)
@@ -61,33 +65,38 @@ class Talk:
         """Until the input ends. Returns False if that of a pipe met any error."""
         session = await self._bookmarks.find(self._runtime) if resume else None
         if self._keyboard.is_live:
-            about = f"{self._profile.name}, with {' or '.join(self._profile.settings.models)}"
+            models = (await self._shelf.read()).as_chosen(self._profile).settings.models
+            about = f"{self._profile.name}, with {' or '.join(models)}"
             self._screen.line(f"{printable(about)}. /help lists the commands, and Ctrl-D leaves.")
         if resume and session is None:
             note("there is no talk to go on with, so this is a new one")
         try:
+            is_first = True
             while True:
                 async with AsyncExitStack() as stack:
-                    await self._open(stack, session)
+                    await self._open(stack, session, is_first)
+                    is_first = False
                     with self._keyboard.interrupting(self._interrupt):
-                        await self._until_new()
-                session = None
+                        session = await self._until_rearranged()
         except EOFError:
             return self._keyboard.is_live or not self._has_failed
 
-    async def _open(self, stack: AsyncExitStack, session: str | None) -> None:
-        runtime, profile, audience = self._runtime, self._profile, self._audience
+    async def _open(self, stack: AsyncExitStack, session: str | None, is_first: bool) -> None:
+        runtime, audience = self._runtime, self._audience
+        profile = (await self._shelf.read()).as_chosen(self._profile)
         self._conversation = await stack.enter_async_context(
             conversations.begin(runtime, profile, audience)
             if session is None
             else conversations.take(runtime, profile, session, audience)
         )
         self._is_untold = session is not None
-        self._found_waiting = self._conversation.record.waiting
+        # A line that reopens a session may follow the one that made it wait.
+        self._found_waiting = self._conversation.record.waiting if is_first else None
         if session is not None and self._keyboard.is_live:
             self._recall()
 
-    async def _until_new(self) -> None:
+    async def _until_rearranged(self) -> str | None:
+        """Returns the session to open next, or None for a new one."""
         while True:
             try:
                 is_asked, self._is_untold = self._is_untold, False
@@ -96,11 +105,13 @@ class Talk:
                     continue
                 fresh = is_asked and self._conversation.record.status is Status.ASKS
                 line = (await self._keyboard.read(fresh=fresh)).strip()
-                if command := _COMMAND.fullmatch(line):
-                    if command[1].lower() == "new" and not command[2]:
-                        self._screen.line("A new session begins.")
-                        return
-                    await self._obey(command[1].lower(), command[2] or "")
+                if line.startswith("/") and (command := command_of(line)):
+                    if command.name not in arranging.NAMES or command.is_immediate:
+                        await self._obey(command)
+                        continue
+                    session = await self._arrange(command)
+                    if command.name != "title":
+                        return session
                 elif line:
                     # Piped text may be a stranger's, so it corrects nothing.
                     by = person() if self._keyboard.is_live else None
@@ -108,45 +119,83 @@ class Talk:
             except SionError as error:
                 self._fail(str(error))
 
-    async def _obey(self, command: str, rest: str) -> None:
-        match command, rest.lower():
-            case "help", "":
-                self._screen.line(HELP)
-            case "quit" | "exit", "":
-                raise EOFError
-            case "status", "":
-                await self._status()
-            case "usage", "":
-                await self._usage()
-            case "continue", "":
-                await self._continue()
-            case "approve", words if approval := _APPROVAL.fullmatch(words):
-                await self._approve(approval[2], always=bool(approval[1]))
-            case "decline", _:
-                await self._run(Decline(person(), rest or NO_REASON, self._request().request))
-            case _:
-                typed = clipped(f"/{command} {rest}", 40)
-                raise SionError(f"{typed} is no command, and was not sent; /help lists them")
+    async def _seat(self) -> Seat:
+        held, name = self._conversation, person()
+        record = held.record if held.session.messages else None
+        if record and record.status is Status.RUNNING:
+            record = replace(record, status=Status.INTERRUPTED)
+        speaker = Speaker(name.partition(":")[2], name, True, (name,) * self._keyboard.is_live)
+        return Seat(self._runtime, self._profile, await self._shelf.read(), record, speaker)
 
-    async def _approve(self, named: str | None, always: bool) -> None:
-        request = (waiting := self._request()).request
-        if self._keyboard.is_live:
-            # This line may have been typed ahead or pasted, so the question is put again.
-            self._is_untold = True
-        elif named is None and waiting != self._found_waiting:
-            # Piped text, which may be a stranger's, cannot know the id of a request that it causes.
-            raise SionError(
-                f"this line may have been written before the request was made; `/approve {request}`"
-                " runs that call"
-            )
+    async def _arrange(self, command: Command) -> str | None:
+        """Returns the session to go on with."""
+        seat = await self._seat()
+        change, said = await arranging.arrange(command, seat)
+        chat = await self._shelf.change(change)
+        self._screen.line(printable(said))
+        # Another terminal may share this conversation, and be in another session.
+        return chat.session if command.name in ("new", "resume") else seat.record and seat.record.id
+
+    async def _obey(self, command: Command) -> None:
+        if command in (Command("quit"), Command("exit")):
+            raise EOFError
+        if command.name in _FOR_CHATS:
+            raise SionError(command.hint("/"))
+        seat = await self._seat()
+        if command.name == "help":
+            listed = summaries("/", but=_FOR_CHATS) | {"/quit": "leave, as Ctrl-D does"}
+            self._print(listed)
+            self._screen.line(_KEYS)
+        elif command == Command("status"):
+            places = {
+                "node": self._runtime.client.url,
+                "workspace": self._profile.settings.workspace,
+            }
+            self._print(await reading.status(seat, places))
+        elif command.is_immediate:
+            self._print(await reading.read(command, seat))
         else:
-            await self._run(Approve(person(), named or request, "" if always else None))
+            await self._act(command, seat.speaker)
 
-    async def _run(self, answer: Answer | None) -> None:
-        conversation = self._conversation
+    async def _act(self, command: Command, speaker: Speaker) -> None:
+        waiting = self._conversation.record.waiting
+        match await self._interruptibly(acting.act(command, self._conversation, speaker)):
+            case list(lines):
+                self._print(lines)
+            case GoOn() if waiting:
+                self._is_untold = True
+            case Approve() if self._keyboard.is_live:
+                # This line may have been typed ahead or pasted, so the question is put again.
+                self._is_untold = True
+            case Approve(request=None) if waiting and waiting != self._found_waiting:
+                # Piped text, which may be a stranger's, cannot know a new request's id.
+                raise SionError(
+                    "this line may have been written before the request was made; "
+                    f"`/approve {waiting.request}` runs that call"
+                )
+            case answer if answer:
+                await self._run(answer)
+
+    def _print(self, told: reading.Told) -> None:
+        if isinstance(told, dict):
+            print_fields((label, printable(text)) for label, text in told.items())
+        else:
+            self._screen.line("\n".join(map(printable, told)))
+
+    async def _run(self, answer: Answer) -> None:
+        conversation, record = self._conversation, self._conversation.record
+        task = record.task or (answer.text if isinstance(answer, Say) else "")
+        title = arranging.title_of(conversation.redact(task))
         # First, so that a talk that is killed in mid-run can be found.
-        await self._bookmarks.keep(conversation.record.id)
-        self._running = running = asyncio.create_task(conversation.run(answer))
+        await self._bookmarks.keep(record.id)
+        await self._shelf.change(lambda chat: chat.within(record.id, title))
+        await self._interruptibly(conversation.run(answer))
+        self._is_untold = conversation.record.status.waits
+        await self._tell_ending()
+
+    async def _interruptibly(self, step: Coroutine[Any, Any, T]) -> T | None:
+        """None if Ctrl-C cut it short."""
+        self._running = running = asyncio.create_task(step)
         try:
             await asyncio.wait([running])
         finally:
@@ -154,10 +203,7 @@ class Talk:
                 await asyncio.wait([running])
             self._running = None
             self._screen.void_stream()
-        if not running.cancelled():
-            running.result()
-        self._is_untold = conversation.record.status.waits
-        await self._tell_ending()
+        return None if running.cancelled() else running.result()
 
     async def _tell_ending(self) -> None:
         record = self._conversation.record
@@ -188,21 +234,6 @@ class Talk:
             self._screen.line(f"    it waits for {approve} or /decline; a message passes it over")
         return decision
 
-    async def _continue(self) -> None:
-        record = self._conversation.record
-        if record.status.waits:
-            self._is_untold = True
-        elif record.status is Status.DONE or not self._conversation.session.messages:
-            raise SionError("there is nothing to go on with; write a message")
-        else:
-            await self._run(None)
-
-    def _request(self) -> Waiting:
-        record = self._conversation.record
-        if record.status is not Status.NEEDS_APPROVAL or record.waiting is None:
-            raise SionError("no call waits for approval")
-        return record.waiting
-
     async def _ask(self, question: str) -> str | None:
         self._screen.question(question)
         return await self._keyboard.answer()
@@ -224,7 +255,7 @@ class Talk:
         """Where the talk had got to."""
         session, record = self._conversation.session, self._conversation.record
         self._screen.line(f"Going on with session {record.id}.")
-        for message in reversed(session.messages):
+        for message in reversed(session.standing()):
             if isinstance(message, PersonMessage):
                 self._screen.line(f"you: {printable(clipped(message.text, _RECALLED_LENGTH_MAX))}")
                 break
@@ -232,36 +263,3 @@ class Talk:
             self._screen.on_event(Said(session.last_said))
         elif not record.status.waits:
             self._screen.line(self._ending())
-
-    async def _status(self) -> None:
-        record, client = self._conversation.record, self._runtime.client
-        agent, pulse = (await client.agent(record.agent)).agent, (await client.status()).pulse
-        status = Status.INTERRUPTED if record.status is Status.RUNNING else record.status
-        left, now = format_usd(agent.allotment.remaining), format_usd(agent.can_spend(pulse))
-        fields = {
-            "profile": f"{self._profile.name}, at autonomy {record.settings.level}",
-            "model": ", ".join(record.settings.models),
-            "agent": f"{record.wallet} ({record.agent[:8]}), {agent.standing(pulse)}",
-            "budget": f"{left} USD on chain {record.chain[:8]}, of which it can spend {now} now",
-            "node": client.url,
-            "workspace": record.settings.workspace,
-            "session": f"{record.id}, {status}" if self._conversation.session.messages else "new",
-            "tainted by": record.marks.taint(self._runtime.clock()),
-            "confidential": record.marks.confidential,
-            "always": ", ".join(self._conversation.session.allowances),
-        }
-        print_fields((label, printable(text)) for label, text in fields.items() if text)
-
-    async def _usage(self) -> None:
-        bill, record = self._runtime.bill, self._conversation.record
-        cost = await bill.session_cost(record.id)
-        self._screen.line(f"this session's model calls have cost {format_usd(cost)} USD")
-        standings = await bill.read(lambda books: books.standings_of(record.agent, bill.today))
-        for each in standings:
-            budget = format_budget(each.period, each.budget)
-            self._screen.line(f"{format_usd(each.left)} is left of the model budget of {budget}")
-        if not standings:
-            self._screen.line(
-                f"the agent has no model budget; `sion agent model-budget {record.wallet} 5/day` "
-                "sets one"
-            )
