@@ -1,0 +1,193 @@
+"""A profile's host: it connects outward to a gateway, and answers what it is handed."""
+
+import asyncio
+import dataclasses
+import secrets
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import aiohttp
+from msgspec import Struct
+
+from sion.chat.chats import Chats
+from sion.chat.commands import command_of
+from sion.chat.exchange import Follower, Outcome, Speaker
+from sion.client import NodeUnreachable
+from sion.crypto.hashing import Domain
+from sion.errors import SionError
+from sion.profiles.store import Profile
+from sion.server import messages
+from sion.server.gateway import protocol as p
+from sion.server.gateway.link import Link
+from sion.server.gateway.reporting import Reporter, Sleep, is_passing, pauses
+from sion.server.messages import MessageAnswer, SharedFile
+from sion.server.refusals import Refused, refusal_of
+from sion.store.documents import read_document, write_document
+from sion.store.files import InUse, locked, sion_home
+
+MACHINE_VERSION = 1
+FILES_BYTES_MAX = 8 << 20
+"""In one answer."""
+
+_GATEWAY = Domain("gateway url")
+
+
+class _Machine(Struct):
+    id: p.Hex
+
+
+async def host(
+    chats: Chats,
+    profile: Profile,
+    url: str,
+    tell: Callable[[str], None],
+    *,
+    may_decide: bool = False,
+    sleep: Sleep = asyncio.sleep,
+) -> None:
+    """Until it is cancelled, or refused in a way that waiting cannot mend."""
+    url = p.gateway_url(url)
+    # By its URL, since one gateway could call itself by another's name.
+    tag = _GATEWAY.digest(url.encode())[:8].hex()
+    with ExitStack() as stack:
+        machine = await asyncio.to_thread(_take_place, stack, f"{profile.name}.{tag}")
+        # Every message that it holds may need a connection besides the poll's.
+        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
+            link = Link(http, url, machine)
+            await _Host(chats, profile, link, tag, tell, may_decide, sleep).run()
+
+
+@dataclasses.dataclass
+class _Host:
+    chats: Chats
+    profile: Profile
+    link: Link
+    tag: str
+    tell: Callable[[str], None]
+    may_decide: bool
+    sleep: Sleep
+
+    def __post_init__(self) -> None:
+        self._held: dict[int, asyncio.Task[None]] = {}
+        self._conversations = WeakValueDictionary[str, asyncio.Lock]()
+        self._told = ""
+
+    async def run(self) -> None:
+        try:
+            await self._stay_connected()
+        except SionError:
+            if self._held:  # Their callers still wait.
+                await asyncio.wait(self._held.values())
+            raise
+        finally:
+            for task in self._held.values():
+                task.cancel()
+            await asyncio.gather(*self._held.values(), return_exceptions=True)
+
+    async def _stay_connected(self) -> None:
+        waits, is_proven = pauses(), False
+        while True:
+            try:
+                if not is_proven:
+                    await self.link.prove(self.chats.runtimes, self.profile)
+                    is_proven = True
+                    self._tell_connected()
+                for delivery in await self.link.poll(frozenset(self._held)):
+                    self._begin(delivery)
+                self._tell_connected()
+                waits = pauses()
+                continue
+            except NodeUnreachable as error:
+                self._tell_once(f"{error}; trying again")
+            except Refused as refused:
+                is_lapsed = refused.status == 401  # by a restart, a rotation or a slow proof
+                if not (is_lapsed or refused.status == 403 or is_passing(refused)):
+                    raise
+                is_proven &= not is_lapsed
+                self._tell_once(f"{refused}; trying again")
+            await self.sleep(next(waits))
+
+    def _begin(self, delivery: p.Delivery) -> None:
+        if (number := delivery.number) in self._held:
+            return
+        if len(self._held) >= p.HELD_MAX:
+            raise Refused(429, "this host has no room for another message")
+        self._held[number] = task = asyncio.create_task(self._handle(delivery))
+        task.add_done_callback(lambda _: self._held.pop(number))
+
+    async def _handle(self, delivery: p.Delivery) -> None:
+        reporter, message = Reporter(self.link, delivery.number, self.sleep), delivery.message
+        sent_seconds = self.chats.runtimes.shared.clock() - delivery.age_seconds
+        reporting = asyncio.create_task(reporter.run())
+        try:
+            # Only the last answer can be given again, so the next turn waits for its report.
+            async with self._in_order(message):
+                reporter.end(await self._answer(delivery, sent_seconds, reporter))
+                await reporting
+        finally:
+            reporting.cancel()
+
+    def _in_order(self, message: messages.MessageBody) -> AbstractAsyncContextManager[object]:
+        if (command := command_of(message.text)) and command.is_immediate:
+            return nullcontext()
+        return self._conversations.setdefault(message.conversation, asyncio.Lock())
+
+    async def _answer(
+        self, delivery: p.Delivery, sent_seconds: float, reporter: Reporter
+    ) -> MessageAnswer | p.Failure:
+        message, name = delivery.message, delivery.message.conversation
+        speaker = Speaker("a gateway's caller", f"gateway:{self.link.gateway}", self.may_decide)
+        words = dataclasses.replace(
+            message.words(speaker), number=delivery.number, at_seconds=sent_seconds
+        )
+        follower = messages.follower_of(name, reporter.emit) if message.stream else Follower()
+        try:
+            conversation = f"gateway:{self.tag}:{name}"
+            outcome = await self.chats.turn(self.profile.name, conversation, [words], follower)
+            return await asyncio.to_thread(_answer_of, name, outcome)
+        except Exception as error:
+            refused = refusal_of(error)
+            return p.Failure(str(refused), refused.status)
+
+    def _tell_connected(self) -> None:
+        link = self.link
+        self._tell_once(f"hosting {self.profile.name} at the gateway {link.gateway}, {link.url}")
+
+    def _tell_once(self, line: str) -> None:
+        if line != self._told:
+            self._told = line
+            self.tell(line)
+
+
+def _take_place(stack: ExitStack, place: str) -> str:
+    """Gives this machine's id, by which a gateway knows who may have run a message. It blocks."""
+    folder = sion_home() / "hosts"
+    try:
+        stack.enter_context(locked(folder / f"{place}.lock", wait=False))
+    except InUse:
+        raise SionError(
+            "another process here hosts that profile at that gateway; stop it first"
+        ) from None
+    with locked(folder / "lock"):
+        if not (machine := read_document(folder / "machine.json", _Machine, MACHINE_VERSION)):
+            machine = _Machine(secrets.token_hex(32))
+            write_document(folder / "machine.json", machine, MACHINE_VERSION)
+    return machine.id
+
+
+def _answer_of(conversation: str, outcome: Outcome) -> MessageAnswer:
+    """A caller cannot reach this machine, so files go along, as far as they fit. It blocks."""
+    fitting: list[Path] = []
+    others, room_bytes = [], FILES_BYTES_MAX
+    for path in outcome.files:
+        if (size := path.stat().st_size) <= room_bytes:
+            room_bytes -= size
+            fitting.append(path)
+        else:
+            others.append(SharedFile(path.name, size))
+    outcome = dataclasses.replace(outcome, files=tuple(fitting))
+    answer = messages.answer_of(conversation, outcome, inline=True)
+    answer.files += others
+    return answer
