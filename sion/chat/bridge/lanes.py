@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
+from sion.channels.messages import Message
 from sion.chat.bridge.admission import command_in
 from sion.chat.bridge.options import Busy
 from sion.chat.bridge.station import Station
@@ -106,12 +107,23 @@ class Lanes:
         apart_seconds = max(later.at_seconds - earlier.at_seconds, written_apart, 0)
         return options.busy is not Busy.QUEUE or apart_seconds < options.debounce_seconds
 
-    def _news(self, waiting: deque[Heard]) -> Heard | None:
+    def _news(self, waiting: deque[Heard]) -> list[Heard]:
         """A command or a file waits for a turn of its own, and so does all that follows it."""
-        if not (waiting and self._station.options.busy is Busy.STEER):
-            return None
-        is_plain = not (_is_command(waiting[0]) or waiting[0].message.attachments)
-        return waiting.popleft() if is_plain else None
+        taken: list[Heard] = []
+        while waiting and self._station.options.busy is Busy.STEER:
+            if _is_command(waiting[0]) or waiting[0].message.attachments:
+                break
+            if taken and not _are_one_text(taken[-1].message, waiting[0].message):
+                break
+            taken.append(waiting.popleft())
+        return taken
+
+
+def _are_one_text(earlier: Message, later: Message) -> bool:
+    def setting(message: Message) -> tuple[object, ...]:
+        return message.author, message.context, message.subject
+
+    return setting(earlier) == setting(later) and not (earlier.is_relayed or later.is_relayed)
 
 
 def _is_command(heard: Heard) -> bool:

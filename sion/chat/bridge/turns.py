@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -29,6 +29,9 @@ from sion.text import clipped
 
 CAUSE_LENGTH_MAX = 500
 FORWARDED = "(forwards a message)"
+
+News = Callable[[], list[Heard]]
+"""Gives what is to join the run: one message, or several of one author's own words."""
 
 
 @dataclass
@@ -63,8 +66,7 @@ class Turns:
     unanswered: Counter[str] = field(default_factory=Counter)
     """By chat."""
 
-    async def take(self, turn: Turn, news: Callable[[], Heard | None]) -> None:
-        """`news` gives a message that is to join the run."""
+    async def take(self, turn: Turn, news: News) -> None:
         station, first = self.station, turn.heard[0]
         if not await self._may_answer(turn):
             return
@@ -121,35 +123,19 @@ class Turns:
         has_failed = outcome.status is Status.MODEL_FAILURE
         return outcome, Mark.FAILED if has_failed else Mark.ANSWERED
 
-    async def _run(
-        self, turn: Turn, news: Callable[[], Heard | None], showing: Showing, downloads: Downloads
-    ) -> Outcome:
-        first, steering = turn.heard[0], deque[Heard]()
-        if command := command_in(first.message):
-            steering += turn.heard[1:]  # as it had come before a restart
-            words = [self._words(first)]
-            if command.name in DECISIONS:
-                await self.outbox.finish_try(first.message.address.chat)
-                if self.requests.is_early(turn.conversation, first):
-                    words = [replace(words[0], at_seconds=0)]  # before any request, so it is told
-        else:
-            words = [
-                replace(self._words(each), uploads=await downloads.of(each.message.attachments))
-                for each in turn.heard
-            ]
-            words = [each for each in words if each.text.strip() or each.uploads]
-        if turn.stops or not words:
+    async def _run(self, turn: Turn, news: News, showing: Showing, downloads: Downloads) -> Outcome:
+        if not (words := await self._opening(turn.heard, downloads)) or turn.stops:
             return Outcome(None, "Stopped." * bool(turn.stops))
 
         def next_words() -> Words | None:
-            if steering:
-                return self._words(steering.popleft())
             if turn.is_cut_short or not (heard := news()):
                 return None
-            turn.heard.append(heard)
-            self._begin(heard)
+            turn.heard += heard
+            for each in heard:
+                self._begin(each)
             self.station.tasks.create_task(self.station.store.commit())
-            return self._words(heard)
+            words, text = self._words(heard[-1]), "\n\n".join(each.message.text for each in heard)
+            return replace(words, text=text) if heard[1:] else words
 
         streams = self.station.account.can(Ability.STREAMING)
         follower = Follower(
@@ -159,6 +145,22 @@ class Turns:
             news=next_words,
         )
         return await self._ask(turn, words, follower)
+
+    async def _opening(self, heard: Sequence[Heard], downloads: Downloads) -> list[Words]:
+        if command := command_in((first := heard[0]).message):
+            address, words = first.message.address, self._words(first)
+            if command.name in DECISIONS:
+                await self.outbox.finish_try(address.chat)
+                if self.requests.is_early(self.station.conversation(address), first):
+                    words = replace(words, at_seconds=0)  # so it decides nothing, and is told why
+            # With more, it was obeyed before a restart, and these had steered its run.
+            if not (heard := heard[1:]):
+                return [words]
+        said = [
+            replace(self._words(each), uploads=await downloads.of(each.message.attachments))
+            for each in heard
+        ]
+        return [each for each in said if each.text.strip() or each.uploads]
 
     async def _ask(self, turn: Turn, words: Sequence[Words], follower: Follower) -> Outcome:
         profile, prefix = self.station.profile.name, self.station.account.messenger.command_prefix

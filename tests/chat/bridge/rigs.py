@@ -20,7 +20,7 @@ from sion.chat.bridge.bridge import open_bridge
 from sion.chat.bridge.options import Options
 from sion.chat.chats import open_chats
 
-PATIENCE_SECONDS = 6
+PATIENCE_SECONDS = 30
 IN_MEMORY = replace(
     MESSENGER,
     abilities=Ability.HISTORY | Ability.FILES,

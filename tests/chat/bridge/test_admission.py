@@ -41,7 +41,7 @@ async def test_a_forward_is_no_command_and_taints_the_session(desk):
     desk.say("/stop m1", is_relayed=True)
     assert await desk.once() == ["Heard m1"]
     session = await desk.chats.session_of("helper", "telegram:1")
-    assert (await desk.runtimes.shared.sessions.find(session)).marks.outside
+    assert (await desk.runtimes.shared.store.find(session)).marks.outside
 
 
 async def test_each_thread_is_a_session_in_which_the_model_knows_who_spoke(desk):

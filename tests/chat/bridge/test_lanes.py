@@ -71,7 +71,8 @@ async def test_steering_that_comes_too_late_is_still_answered(desk):
 
 
 async def test_a_command_or_a_file_steers_nothing_and_keeps_its_place(desk, tmp_path):
-    await desk.hire(workspace=str(tmp_path))
+    (workspace := tmp_path / "workspace").mkdir()
+    await desk.hire(workspace=str(workspace))
     desk.model.steps, desk.service.files["a"] = [call("ledger_balance")], b"text"
     async with desk.serving():
         await desk.hold("m1")

@@ -12,7 +12,7 @@ REFUSAL = "Nothing was decided"
 
 @pytest.fixture
 async def desk(desk):
-    await desk.hire(level=Level.L2)
+    await desk.hire(level=Level.L5)
     desk.model.steps = [pay("2"), "Paid.", pay("3"), "Paid again."]
     return desk
 
@@ -20,7 +20,7 @@ async def desk(desk):
 async def record_of(desk, conversation="telegram:1"):
     async with desk.opened():
         session = await desk.chats.session_of("helper", conversation)
-    return await desk.runtimes.shared.sessions.find(session)
+    return await desk.runtimes.shared.store.find(session)
 
 
 async def test_a_request_is_approved_in_the_chat_after_a_restart(desk):
