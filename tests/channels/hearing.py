@@ -16,7 +16,7 @@ async def until(condition):
 class Agent:
     def __init__(self, name, rig):
         self.name, self.rig, self.troubles = name, rig, []
-        self.chats = [rig.chat, rig.direct]
+        self.chats = list(filter(None, (rig.chat, rig.direct)))
         self._stack, self._position = AsyncExitStack(), None
 
     async def open(self):

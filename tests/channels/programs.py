@@ -1,4 +1,4 @@
-"""Real servers on loopback, a proxy before one, and an account that listens through it."""
+"""Real servers on loopback, and a proxy before one for the faults that it does not show."""
 
 import asyncio
 import atexit
@@ -9,14 +9,10 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-
-from sion.channels import Setting, messenger
-from sion.channels.accounts import Account, post_key
-from sion.channels.messages import Address
 
 PATIENCE_SECONDS = 30
 
@@ -144,59 +140,11 @@ class Limit:
         return self._clock() < self._until
 
 
-class Ear:
-    """An account with one reader."""
-
-    def __init__(self, account, reader):
-        self.account, self.reader, self._waiting = account, reader, []
-
-    async def batch_where(self, holds):
+async def first_trouble(agent):
+    """Of an agent that starts anew."""
+    await agent.open()
+    with agent.account.listener.reader(None, agent.chats) as reader:
         async with asyncio.timeout(PATIENCE_SECONDS):
-            while True:
-                self._waiting += (batch := await self.reader.next()).messages
-                if holds(batch):
-                    return batch
-
-    async def message(self):
-        if not self._waiting:
-            await self.batch_where(lambda batch: batch.messages)
-        return self._waiting.pop(0)
-
-    async def trouble(self):
-        return (await self.batch_where(lambda batch: batch.trouble)).trouble
-
-    async def settle(self):
-        await self.batch_where(lambda batch: batch.is_last and not batch.trouble)
-
-    async def post(self, address, markdown):
-        address = Address(address) if isinstance(address, str) else address
-        for chunk in await self.account.chunks(markdown):
-            await self.account.post(address, chunk, post_key(address, chunk))
-
-
-@asynccontextmanager
-async def account_on(name, rig, **variables):
-    declared, setting = messenger(name), Setting({}, rig.time.clock, rig.time.sleep)
-    values = {each.name: each.default for each in declared.variables} | rig.environment | variables
-    async with declared.open(values, setting) as adapter:
-        account = Account(declared, adapter, setting)
-        try:
-            yield account
-        finally:
-            await account.listener.close()
-
-
-@asynccontextmanager
-async def ear_on(name, rig, chats=(), *, settled=True, **variables):
-    async with account_on(name, rig, **variables) as account:
-        with account.listener.reader(None, chats or [rig.chat]) as reader:
-            ear = Ear(account, reader)
-            if settled:
-                await ear.settle()
-            yield ear
-
-
-async def until(holds):
-    async with asyncio.timeout(PATIENCE_SECONDS):
-        while not (await seen if asyncio.iscoroutine(seen := holds()) else seen):  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
+            while not (batch := await reader.next()).trouble:
+                assert not batch.is_last
+    return batch.trouble

@@ -15,7 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sion.agent.cancelling import to_the_end
-from sion.channels import SendFailed, Setting
+from sion.channels import SendFailed, Setting, Throttled
 from sion.channels.adapters import Adapter, Fatal, Inlet, Rate
 from sion.channels.email import ADDRESS, mime, smtp
 from sion.channels.email.imap import Entry, Mailbox
@@ -52,6 +52,7 @@ class Email(Adapter):
         self._poll_seconds, self._setting = poll_seconds, setting
         # Each holds a thread, and providers allow few connections.
         self._sending, self._downloading = asyncio.Lock(), asyncio.Lock()
+        self._last_pause = ""
 
     async def identify(self) -> str:
         return f"{self._own.address} {self._imap.endpoint.host}"
@@ -73,6 +74,7 @@ class Email(Adapter):
                     cursor = replace(cursor, uid=entry.uid, arrived_seconds=latest)
                     if message:
                         await inlet.take([message], msgspec.json.encode(cursor))
+                cursor = replace(cursor, floor_seconds=0)
                 await inlet.take([], msgspec.json.encode(cursor))
                 inlet.caught_up()
                 await self._setting.sleep(self._poll_seconds)
@@ -107,7 +109,13 @@ class Email(Adapter):
             smtp.send(self._smtp, self._own.address, to.chat, content)
 
         async with self._sending:
-            await asyncio.to_thread(send)
+            try:
+                await asyncio.to_thread(send)
+            except Throttled as pause:  # whose cause nothing else shows
+                if str(pause) != self._last_pause:
+                    log.warning("mail to %s must wait: %s", to.chat, pause)
+                self._last_pause = str(pause)
+                raise
 
     @asynccontextmanager
     async def _mailbox(self) -> AsyncIterator[Mailbox]:
@@ -128,7 +136,8 @@ class Email(Adapter):
         if cursor.validity == mailbox.validity:
             return cursor
         # What is read again is known by its Message-ID, but only for so long.
-        floor = max(cursor.arrived_seconds, self._setting.clock() - KEPT_SECONDS)
+        now = self._setting.clock()
+        floor = min(max(cursor.arrived_seconds, now - KEPT_SECONDS), now)
         return _Cursor(mailbox.validity, 0, floor, floor)
 
     def _read(self, mailbox: Mailbox, entry: Entry) -> Message | None:

@@ -25,7 +25,7 @@ class Mailbox:
     def __init__(self, login: Login) -> None:
         self.validity = 0
         """A UID names the same mail only while this stays the same."""
-        self._login = login
+        self._login, self._was_empty = login, True
         self._imap: imaplib.IMAP4 | None = None
 
     def open(self) -> None:
@@ -43,11 +43,11 @@ class Mailbox:
         except (OSError, imaplib.IMAP4.error) as error:
             raise endpoint.unreachable(error) from None
         self._log_in(self._imap)
-        status, _ = self._imap.select("INBOX", readonly=True)
+        status, counts = self._imap.select("INBOX", readonly=True)
         validity = self._imap.response("UIDVALIDITY")[1][-1]
         if status != "OK" or not validity:
             raise SendFailed(f"{endpoint} does not open the inbox")
-        self.validity = int(validity)
+        self.validity, self._was_empty = int(validity), counts[-1] == b"0"
 
     def interrupt(self) -> None:
         """Ends a call that another thread is in. It does not block."""
@@ -61,7 +61,7 @@ class Mailbox:
                 self._imap.shutdown()
 
     def last(self) -> Entry | None:
-        return max(self._entries("*"), default=None)
+        return None if self._was_empty else max(self._entries("*"), default=None)
 
     def after(self, uid: int) -> list[Entry]:
         assert self._imap

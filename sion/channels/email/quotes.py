@@ -1,5 +1,6 @@
 """Telling what a mail's sender wrote from what they quote, by its shape and in any language."""
 
+import itertools
 import re
 
 _BROKEN_ADDRESS = re.compile(r"(<[^\s<>]{1,254}@[^\s<>]{1,254})\n>")
@@ -13,6 +14,7 @@ _EARLIER_MAIL = re.compile(
 )
 _SIGNATURE = re.compile(r"^-- $", re.MULTILINE)
 _COMMAND = re.compile(r"[/!][a-z]+(?: \S+)?(?= *\n\s*\n)", re.IGNORECASE)
+_DATE = re.compile(r"20\d\d|\d:\d\d")
 _ATTRIBUTION_LINES_MAX = 3
 
 
@@ -37,10 +39,12 @@ def split(text: str) -> tuple[str, str]:
 
 
 def _attribution_length(lines: list[str]) -> int:
-    """In lines, of a last paragraph such as `On 3 May, Dana <dana@example.org> wrote:`."""
-    last = "\n".join(lines[-_ATTRIBUTION_LINES_MAX - 1 :]).strip("\n").split("\n")
-    gaps = [index for index, line in enumerate(last) if not line.strip()]
-    paragraph = last[gaps[-1] + 1 :] if gaps else last[-1:]
-    said = " ".join(paragraph).rstrip()
-    is_attribution = said.endswith((":", "：")) and re.search(r"\d|@", said)
-    return len(paragraph) if is_attribution else 0
+    """In lines, of an ending such as `On 3 May, Dana <dana@example.org> wrote:`."""
+    if not (lines and lines[-1].rstrip().endswith((":", "："))):
+        return 0
+    paragraph = list(itertools.takewhile(str.strip, lines[::-1][:_ATTRIBUTION_LINES_MAX]))
+    if not any("@" in line or _DATE.search(line) for line in paragraph):
+        return 0
+    # It starts with a date, and may have been wrapped.
+    undated = (" ".join(word for word in line.split() if "@" not in word) for line in paragraph)
+    return next((count for count, line in enumerate(undated, 1) if re.search(r"\d", line)), 1)

@@ -92,23 +92,23 @@ class Irc(Adapter):
         raise Throttled(f"nobody is logged in as {account} just now", ABSENCE_SECONDS)
 
     async def _tend(self, connection: Connection, inlet: Inlet) -> None:
-        wanted, told = set[str](), set[str]()
+        wanted = set[str]()
         while not connection.ending:
             before, chats = wanted, inlet.chats
             wanted = {each for each in chats if each.startswith(_CHANNEL_SIGNS)}
             with suppress(SendFailed):  # which `listen` reports
                 for channel in before - wanted:
+                    inlet.note_trouble(channel, None)
                     await connection.ask("PART", channel)
                 if connection.nick != self._login.nick:
                     await connection.ask("NICK", self._login.nick)
             for channel in sorted(wanted):
                 try:
                     await _join(connection, channel)
-                    told.discard(channel)
+                    inlet.note_trouble(channel, None)
                 except (SendFailed, Throttled) as error:
-                    if not (connection.ending or channel in told):
-                        log.warning("%s; it is tried again every minute", error)
-                        told.add(channel)
+                    if not connection.ending:
+                        inlet.note_trouble(channel, f"{error}; it is tried again every minute")
             if not connection.ending:
                 inlet.caught_up()
             with suppress(TimeoutError):

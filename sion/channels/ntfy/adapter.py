@@ -28,9 +28,11 @@ from sion.channels.splitting import Chunk
 
 SILENCE_SECONDS_MAX = 150
 """A server sends a keepalive every 45 seconds, unless it is set otherwise."""
+RECHECK_SECONDS = 300
 
 _REFUSAL_BYTES_MAX = 4096
-_WAYS_OUT = {403: "check that NTFY_TOKEN's user may read and write each topic"}
+_WAY_TO_ACCESS = "set NTFY_TOKEN to the token of a user who may read and write the topic"
+_FORBIDDEN = f"ntfy does not let it be read; {_WAY_TO_ACCESS}"
 
 
 class _Refusal(Struct):
@@ -52,9 +54,14 @@ class Ntfy(Adapter):
 
     async def listen(self, inlet: Inlet) -> None:
         while True:
+            topics = await self._readable(wanted := inlet.chats)
+            for topic in wanted:
+                inlet.note_trouble(topic, None if topic in topics else _FORBIDDEN)
             async with asyncio.TaskGroup() as group:
-                following = group.create_task(self._follow(inlet, topics := inlet.chats))
-                await inlet.other_chats(topics)
+                following = group.create_task(self._follow(inlet, topics))
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(None if topics == wanted else RECHECK_SECONDS):
+                        await inlet.other_chats(wanted)
                 following.cancel()
 
     async def post(
@@ -73,6 +80,20 @@ class Ntfy(Adapter):
             raise SendFailed("that is no file of ntfy's", final=True)
         url = self._base / "file" / attachment.source
         return (await self._call("GET", url, bytes_max=bytes_max, seconds=FILE_SECONDS_MAX)).body
+
+    async def _readable(self, topics: frozenset[str]) -> frozenset[str]:
+        """One that is forbidden would fail the subscription to all."""
+
+        async def may_read(*some: str) -> bool:
+            url = self._base / ",".join(some) / "auth"
+            answer = await self._rest.exchange("GET", url, headers=self._headers)
+            if answer.status != 403:
+                self._check(answer)
+            return answer.status != 403
+
+        if not topics or await may_read(*topics):
+            return topics
+        return frozenset([each for each in topics if await may_read(each)])
 
     async def _follow(self, inlet: Inlet, topics: frozenset[str]) -> None:
         if not topics:
@@ -135,7 +156,7 @@ class Ntfy(Adapter):
             said = ""
             with suppress(SendFailed):
                 said = self._rest.decoded(answer, _Refusal).error
-            raise self._rest.failure(answer, said, _WAYS_OUT.get(answer.status, ""))
+            raise self._rest.failure(answer, said, _WAY_TO_ACCESS * (answer.status == 403))
 
 
 @asynccontextmanager

@@ -105,12 +105,21 @@ class EmailRig(Rig):
         def append():
             if not self._imap:
                 self._imap = imaplib.IMAP4("127.0.0.1", self.server.port)
-                self._stack.callback(self._imap.shutdown)
+                self._stack.callback(
+                    lambda imap=self._imap: imap.state == "LOGOUT" or imap.shutdown()
+                )
                 self._imap.authenticate("PLAIN", lambda _: f"\0{self.address}\0{PASSWORD}".encode())
             for mail in mails:
                 assert self._imap.append("INBOX", None, at_seconds, bytes(mail))[0] == "OK"
 
         await asyncio.to_thread(append)
+
+    async def renumber(self):
+        """Dovecot loses its list of UIDs, as in a restore from a backup."""
+        await asyncio.to_thread(self._imap.logout)
+        self._imap, maildir = None, self.server.folder / self.address.partition("@")[0] / "Maildir"
+        for path in (maildir / "dovecot-uidlist", *maildir.glob("dovecot*.index*")):
+            path.unlink()
 
     async def serve_smtp(self, tls=None, **options):
         """Returns its port."""

@@ -44,9 +44,10 @@ def server():
 class _Passage(Passage):
     def __init__(self, rig, *ends):
         super().__init__(*ends)
-        self._rig = rig
+        self._rig, self.is_stream = rig, False
 
     def from_client(self, data):
+        self.is_stream = b"/json HTTP" in data
         if data.startswith((b"POST /", b"PUT /")) and self._rig.limit.refuses():
             head = b"HTTP/1.1 429 Too Many Requests\r\nConnection: close\r\nContent-Length: %d"
             self.client.write(head % len(_TOO_MANY) + b"\r\n\r\n" + _TOO_MANY)
