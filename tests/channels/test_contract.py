@@ -10,7 +10,7 @@ import pytest
 
 from sion.agent.models.scripted import ScriptedModel
 from sion.channels import MESSENGERS, Setting, messenger, parse_watch
-from sion.channels.accounts import Accounts
+from sion.channels.accounts import Account, Accounts
 from sion.channels.adapters import Ability, Fatal
 from sion.channels.splitting import chunks_of
 from sion.channels.watching import channel_over
@@ -21,8 +21,9 @@ from sion.memory.account import parse_identities
 from sion.profiles.runtimes import open_runtimes
 from sion.work import runner as work
 from sion.work.delivery import Courier, Delivery, parse_target
+from sion.work.items import Item
 from sion.work.rules import Admission, Rules, Watch, parse_handle
-from sion.work.store import CURSORS, WorkStore
+from sion.work.store import CURSORS, ITEMS, WorkStore
 from tests.work.rigs import keep_profile, report
 
 PATIENCE_SECONDS = 30
@@ -129,11 +130,11 @@ def rig(agent):
 
 async def test_people_are_answered_and_neither_it_nor_another_bot(agent, rig):
     await agent.hire(*answers("itself", "robot", "aside", "alpha", "bravo"))
-    has_groups, has_both = rig.direct != rig.chat, rig.direct not in (None, rig.chat)
+    has_both = rig.direct not in (None, rig.chat)
     async with agent.bridge():
         await rig.say_as_agent("itself")
         await rig.say_as_bot("robot")
-        if has_groups and rig.direct:
+        if has_both:
             await rig.say("aside", addressed=False)
         await rig.say("alpha")
         await agent.has_said("Heard alpha.")
@@ -141,8 +142,8 @@ async def test_people_are_answered_and_neither_it_nor_another_bot(agent, rig):
             await rig.say("bravo", direct=True)
             await agent.has_said("Heard bravo.", direct=True)
     await agent.finish()
-    posts = [text for text in await agent.texts() if "Heard" in text or "script" in text]
-    assert posts == ["Heard alpha."]
+    # What it said by another way may count among its posts.
+    assert [t for t in await agent.texts() if not t.endswith("itself")] == ["Heard alpha."]
     assert not has_both or await agent.texts(direct=True) == ["Heard bravo."]
 
 
@@ -171,18 +172,16 @@ async def test_a_restart_mid_reply_loses_nothing_and_repeats_at_most_what_is_in_
     chunks = await agent.hire_for_a_long_reply()
 
     async def post_and_die(address, chunk, *more, **options):
-        await post(address, chunk, *more, **options)
+        await Account.post(agent.account, address, chunk, *more, **options)
         if numbers([chunk.source]) == chunks[1]:
             raise Fatal("it died before it heard the answer")
 
     async def until_it_dies():
         async with agent.bridge():
-            nonlocal post
-            post, agent.account.post = agent.account.post, post_and_die
+            agent.account.post = post_and_die
             await rig.say("alpha")
             await agent.until(agent.task.done)
 
-    post = None
     with pytest.raises(Fatal, match="it died"):
         await until_it_dies()
     async with agent.bridge():
@@ -303,15 +302,14 @@ async def test_a_chat_is_a_watch(agent, rig):
             work.open_runner(runtime, agent.profile, agent.lines.append, options) as runner,
             agent.running(runner.serve()),
         ):
-            events, notice = [], runner.router.notice
-            object.__setattr__(runner.router, "notice", lambda e: events.append(e) or notice(e))
             await agent.until(lambda: runner.board.store.get(CURSORS, watch, bytes))
             await rig.say("What did you spend")
             await agent.has_said("Nothing was spent.")
+            (item,) = runner.board.store.scan(ITEMS, Item).values()
     acknowledgement, result = await agent.texts()
     assert (acknowledgement[:6], result) == ("On it:", "Nothing was spent.")
     # A member who is linked by that handle would be heard.
-    (event,) = events
+    event = item.mandate.request
     linked = parse_identities([f"{name}:{rig.handle}"] if rig.handle else [])
     assert event.is_message
     assert linked <= {f"{name}:{handle}" for handle in event.author.handles}
