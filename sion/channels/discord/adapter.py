@@ -48,7 +48,7 @@ class Discord(Adapter):
 
     async def preview(self, address: Address, chunk: Chunk, key: str, shown: str | None) -> str:
         if not shown:
-            return (await self._say(address, chunk, key)).id
+            return (await self._say(address, chunk, f"p{key}")).id
         await self._edit(address, shown, chunk)
         return shown
 

@@ -70,7 +70,8 @@ class Api:
     async def request(
         self, method: str, path: str, patience_seconds: float = PATIENCE_SECONDS, **request: Any
     ) -> Answer:
-        route = f"{method} {re.sub('[0-9]+|(?<=reactions/)[^/]+', '', path)}"
+        # Adding and removing share a bucket, which the first removal would learn by a refusal.
+        route = "reactions" if "/reactions/" in path else f"{method} {re.sub('[0-9]+', '', path)}"
         channel, limits = path.split("/")[1], self._limits
         # One at a time, since only an answer tells how much of a bucket is left.
         async with self._turns.setdefault(limits.bucket(route, channel), asyncio.Lock()):

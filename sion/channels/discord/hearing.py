@@ -119,10 +119,11 @@ class Hearing:
             cursor.is_behind = bool(cursor.first_seconds)
             cursor.first_seconds = cursor.first_seconds or self._api.answered_seconds
             cursor.identified_seconds = self._setting.clock()
+        if is_greeting := event.t in ("READY", "RESUMED"):
             await self._take([])
         if cursor.is_behind:
             await self._catch_up()
-        if event.t in ("READY", "RESUMED"):
+        if is_greeting:
             self._inlet.caught_up()
         elif (is_edit or event.t == "MESSAGE_CREATE") and (post := well_formed(event.d, Post)):
             message = await self._interpreter.message_of(post, is_edit=is_edit)

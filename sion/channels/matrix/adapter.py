@@ -75,7 +75,7 @@ class Matrix(Adapter):
 
     async def preview(self, address: Address, chunk: Chunk, key: str, shown: str | None) -> str:
         if not shown:
-            return await self._say(address, chunk, key)
+            return await self._say(address, chunk, f"{key}-preview")
         if abs((now := self._setting.clock()) - self._edited_seconds) >= EDIT_GAP_SECONDS:
             self._edited_seconds = now
             await self._edit(address, shown, chunk, secrets.token_hex(12))

@@ -49,7 +49,7 @@ class Gateway:
 
     def announce(self, name, message):
         is_direct = "guild_id" not in message
-        is_open = is_direct or BOT == message.get("author") or BOT in message.get("mentions", ())
+        is_open = is_direct or message.get("author") == BOT or BOT in message.get("mentions", ())
         for session in self.sessions.values():
             if session.intents & (DIRECT_MESSAGES if is_direct else GUILD_MESSAGES):
                 hidden = {} if is_open or session.intents & CONTENT else {"content": ""}

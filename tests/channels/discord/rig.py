@@ -25,10 +25,10 @@ class DiscordRig(Rig):
         return self.last
 
     async def say_as_bot(self, text):
-        self.world.add(CHANNEL, ROBOT, f"{MENTION} {text}")
+        self.world.add(CHANNEL, ROBOT, f"{MENTION} {text}", nonce="the rig's")
 
     async def say_as_agent(self, text):
-        self.world.add(CHANNEL, BOT, f"{MENTION} {text}")
+        self.world.add(CHANNEL, BOT, f"{MENTION} {text}", nonce="the rig's")
 
     async def posts(self, *, direct=False):
         channels = self.world.channels.values()
@@ -44,7 +44,7 @@ class DiscordRig(Rig):
                 ),
             )
             for each in said
-            if each["author"] == BOT
+            if each["author"] == BOT and "nonce" not in each
         ]
 
     async def begin_thread(self):

@@ -74,6 +74,7 @@ class MatrixRig(Rig):
         names = ("sion", "dana", "robot")
         users = await asyncio.gather(*(register(session, url, name) for name in names))
         self.agent, self.person, self.bot = users
+        self._own = []
         self.handle = self.person.id.removeprefix("@")
         self.chat = await self.person.create_room(self.agent, self.bot)
         self.direct = await self.person.create_room(self.agent, is_direct=True)
@@ -102,7 +103,7 @@ class MatrixRig(Rig):
         await self.bot.write(self.chat, text, msgtype="m.notice", **self.mention)
 
     async def say_as_agent(self, text):
-        await self.agent.write(self.chat, text, **self.mention)
+        self._own.append(await self.agent.write(self.chat, text, **self.mention))
 
     async def posts(self, *, direct=False):
         room, shown = self.direct if direct else self.chat, {}
@@ -123,6 +124,7 @@ class MatrixRig(Rig):
                 await self._file(content),
             )
             for name, (content, thread) in shown.items()
+            if name not in self._own
         ]
 
     async def _file(self, content):
@@ -170,7 +172,7 @@ class MatrixRig(Rig):
 
 @asynccontextmanager
 async def open_rig(tmp_path_factory):
-    url = await asyncio.to_thread(synapse_url, tmp_path_factory)
+    url = await asyncio.to_thread(synapse_url, tmp_path_factory.getbasetemp())
     async with aiohttp.ClientSession() as session:
         await (rig := MatrixRig()).prepare(session, url)
         server = web.Server(rig.proxy.handle, handler_cancellation=True, access_log=None)

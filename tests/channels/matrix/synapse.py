@@ -51,13 +51,13 @@ def _settings(folder, port):
 
 
 @cache
-def synapse_url(tmp_path_factory):
+def synapse_url(base_folder):
     """It blocks until the server answers."""
     if not (program := shutil.which("synapse_homeserver")):
         pytest.skip(
             "synapse_homeserver is not on PATH; `pipx install matrix-synapse` puts it there"
         )
-    folder = tmp_path_factory.mktemp("synapse")
+    (folder := base_folder / "synapse").mkdir(exist_ok=True)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     (folder / "log.json").write_text(json.dumps({"version": 1, "root": {"level": "ERROR"}}))
