@@ -53,7 +53,10 @@ class Parcel:
     def take(self, report: Report, now: float) -> None:
         self.heard_at = now
         attempt, count = self._reported
-        count = count if attempt == report.attempt else report.start
+        if attempt != report.attempt:
+            if count:  # A notice voids the text so far, which the new attempt writes again.
+                self.emit({"text": "the host restarted, and goes on"}, "notice")
+            count = report.start
         for name, data in report.events[max(count - report.start, 0) :]:
             self.emit(data, name)
         self._reported = report.attempt, max(count, report.start + len(report.events))

@@ -6,8 +6,7 @@ from a2a.compat.v0_3 import types as old
 from a2a.types import a2a_pb2 as a2a
 from a2a.utils import errors
 
-from sion.server.a2a.routes import a2a_routes
-from sion.server.messages import MESSAGE_BYTES_MAX
+from sion.server.a2a import routes
 from sion.store.files import InUse
 from tests.agent.rigs import call
 from tests.server.a2a.rig import QUESTION, check_strictly, peer_at, posted, raw, text_of
@@ -113,7 +112,7 @@ async def test_every_event_has_its_version_s_very_shape(served, scripted, tmp_pa
         assert responses[-2]["result"]["artifacts"][0]["parts"][0]["file"]["bytes"] == "QQ=="
 
 
-async def test_what_cannot_be_done_has_its_code(served):
+async def test_what_cannot_be_done_has_its_code(served, monkeypatch):
     text = {"text": "Hello?"}
     for method, params, version, code in (
         ("GetTask", {"id": "none"}, "1.0", -32001),
@@ -154,12 +153,13 @@ async def test_what_cannot_be_done_has_its_code(served):
     ):
         (answer,) = await posted(served, body)
         assert (answer["id"], answer["error"]["code"]) == (None, code)
-    await served("POST /v1/profiles/helper/a2a", {"id": "x" * MESSAGE_BYTES_MAX}, 413)
+    monkeypatch.setattr(routes, "MESSAGE_BYTES_MAX", 100)
+    await served("POST /v1/profiles/helper/a2a", {"id": "x" * 100}, 413)
     assert (await raw(served, "ListTasks", {}, "1.0"))[0]["result"]["totalSize"] == 0
 
 
 async def test_its_routes_are_described_and_have_one_server(served):
     assert "security" in served.description["paths"]["/v1/a2a"]["post"]
     with pytest.raises(InUse):
-        async with a2a_routes(None, None):
+        async with routes.a2a_routes(None, None):
             pass

@@ -193,10 +193,10 @@ async def test_a_message_that_is_sent_again_is_one_task(peer):
 
 
 async def test_a_run_that_does_not_finish_fails_its_task(served, scripted, peer):
-    served.keep(scripted(call("cannot_complete", why="no paint")))
+    served.keep(scripted(*[call("ledger_balance")] * 3), turns_max=1)
     task = await peer.send("Paint it.")
     assert task.status.state == a2a.TASK_STATE_FAILED
-    assert "o paint" in text_of(task.status.message)
+    assert "all the steps" in text_of(task.status.message)
 
 
 async def test_too_many_tasks_are_refused(served, scripted, peer, monkeypatch):
