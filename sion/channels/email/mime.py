@@ -14,6 +14,7 @@ from sion.agent.web.html_text import html_text
 
 PARTS_MAX = 200
 DEPTH_MAX = 10
+LINES_MAX = 1_000_000
 HEADER_CHARACTERS_MAX = 2000
 """Of one that is decoded."""
 TEXT_CHARACTERS_MAX = 100_000
@@ -36,6 +37,8 @@ class _Policy(Compat32):
 
 
 def parse(content: bytes, *, headers_only: bool = False) -> Message:
+    if content.count(b"\n") + content.count(b"\r") - content.count(b"\r\n") > LINES_MAX:
+        raise TooComplex(f"it has over {LINES_MAX} lines")
     count = 0
 
     class Part(Message):

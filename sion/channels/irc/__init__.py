@@ -22,7 +22,7 @@ MESSENGER = Messenger(
     ),
     chat_form="#CHANNEL, a person's ACCOUNT, or ~NICK for whoever has that nick, such as #ops",
     chat_pattern=f"{CHANNEL}|~?{NAME}",
-    tested_against="ngIRCd, with a stand-in for SASL and tags",
+    tested_against="ngIRCd; SASL and tags once against InspIRCd with Atheme",
     abilities=Ability.NONE,
     markup=Markup(),
     # Of 512 bytes, `:NICK!USER@HOST PRIVMSG TARGET :` and the line's end may take 190.

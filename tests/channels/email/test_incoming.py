@@ -132,7 +132,7 @@ def test_limits():
         return raw("".join(map(level.format, range(depth))).encode() + b"\r\ndeep")
 
     assert read(nested(mime.DEPTH_MAX)).text == "deep"
-    for mail in (nested(5000), nested(1) + b"\r\n--b0\r\n\r\nx" * 5000):
+    for mail in (nested(5000), nested(1) + b"\r\n--b0\r\n\r\nx" * 5000, raw(b"\r" * 2_000_000)):
         with pytest.raises(mime.TooComplex):
             read(mail)
     assert read(raw(b"\r\n" + b"x" * 200_000)).text.endswith("x [cut at 100000 characters]")
