@@ -93,8 +93,9 @@ class Tasks:
                 return kept.task
         if not progress.is_cancelled:
             progress.is_cancelled = True
-            conversation = _conversation(progress.task)
-            if not (progress.has_begun and self._turns.chats.stop(shelf.profile, conversation)):
+            if progress.has_begun:
+                self._turns.chats.stop(shelf.profile, _conversation(progress.task))
+            else:
                 progress.work.cancel()
         ended = await ending_of(progress)
         return ended if ended.status.state.is_terminal else await self.cancel(shelf, task)

@@ -100,13 +100,13 @@ class _Host:
                 waits = pauses()
                 continue
             except NodeUnreachable as error:
-                self._tell_once(f"{error}; trying again")
+                self._tell_once(f"waiting: {error}")
             except Refused as refused:
                 is_lapsed = refused.status == 401  # by a restart, a rotation or a slow proof
                 if not (is_lapsed or refused.status == 403 or is_passing(refused)):
                     raise
                 is_proven &= not is_lapsed
-                self._tell_once(f"{refused}; trying again")
+                self._tell_once(f"waiting: {refused}")
             await self.sleep(next(waits))
 
     def _begin(self, delivery: p.Delivery) -> None:

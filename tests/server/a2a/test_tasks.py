@@ -1,5 +1,6 @@
 import asyncio
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from a2a.client import A2AClientError
@@ -142,9 +143,16 @@ async def test_cancelling_ends_that_task_alone(served, scripted, either):
         assert last.status_update.status.state == a2a.TASK_STATE_CANCELED
 
 
-async def test_a_task_that_waits_can_be_cancelled(served, scripted, peer):
-    served.keep(scripted(QUESTION))
-    task = await peer.cancel(await peer.send("Paint it."))
+async def test_a_task_that_waits_outlasts_a_failed_reply_and_can_be_cancelled(
+    served, scripted, peer
+):
+    served.keep(script := scripted(QUESTION))
+    task = await peer.send("Paint it.")
+    Path(script.removeprefix("script:")).unlink()  # noqa: ASYNC240
+    status = (await peer.send("Red.", task_id=task.id)).status
+    assert status.state == a2a.TASK_STATE_INPUT_REQUIRED
+    assert "cannot work" in text_of(status.message)
+    await peer.cancel(task)
     assert (await peer.get(task)).status.state == a2a.TASK_STATE_CANCELED
 
 
