@@ -56,6 +56,7 @@ class GoOn:
     """After a stop, a limit or a failure."""
 
     heard: int | None = None
+    by_guest: bool = False
 
 
 @dataclass(frozen=True)

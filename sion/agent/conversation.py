@@ -250,6 +250,7 @@ class Conversation:
                 taken = _Taken(undone.answered, [*undone.notes, again], undone.changes)
             case GoOn() | None:
                 taken = self._going_on()
+                taken.changes.update(self._held_from(answer))
         changes = {"status": Status.RUNNING, "why": "", "waiting": None} | taken.changes
         if answer is not None:
             changes |= {
@@ -283,9 +284,11 @@ class Conversation:
 
     def _hearing(self, said: Say) -> dict[str, Any]:
         marks = self.record.marks.after(Output("", said.outside), self.runtime.clock())
-        withheld = held_from_guests(self.session) if said.by_guest else {}
-        held = withheld | self.record.held_tools
-        return {"marks": marks, "heard": self._heard(said.heard), "held_tools": held}
+        return {"marks": marks, "heard": self._heard(said.heard), **self._held_from(said)}
+
+    def _held_from(self, answer: Say | GoOn | None) -> dict[str, Any]:
+        withheld = held_from_guests(self.session) if answer and answer.by_guest else {}
+        return {"held_tools": withheld | self.record.held_tools}
 
     def _heard(self, given: int | None) -> int:
         return self.record.heard if given is None else given

@@ -30,6 +30,8 @@ class Equipment:
     """The issues and pull requests that its work is about."""
     outcome: Callable[[], tuple[str, str] | None] = lambda: None
     """Its work's state and result, where the run's ending and last words do not tell them."""
+    is_private: Callable[[], bool] = lambda: True
+    """Whether only those who may decide on its calls read along."""
     allowances: Callable[[], Iterable[str]] = tuple
     """Rules that hold now, beside the operator's."""
     before_run: list[Callable[[], Awaitable[None]]] = field(default_factory=list)

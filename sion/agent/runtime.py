@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -35,6 +35,7 @@ from sion.agent.sessions import (
     agents_folder,
 )
 from sion.agent.settings import Settings
+from sion.agent.together import together
 from sion.agent.transactions import Sender
 from sion.client import Client, NodeUnreachable, Wallet, Wallets
 
@@ -199,7 +200,8 @@ class Runtime:
 
     async def _lineage(self, record: SessionRecord, wallet: Wallet) -> Sequence[str]:
         try:
-            chartered = (await self.client.agent(record.agent)).agent
+            asking = partial(self.client.agent, record.agent)
+            chartered = (await together((self.client, record.agent), asking)).agent
         except NodeUnreachable:
             if record.lineage and self.client.pinned:
                 return record.lineage

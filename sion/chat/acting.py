@@ -16,6 +16,7 @@ from sion.errors import SionError
 from sion.text import clipped
 
 DECISIONS = ("approve", "decline")
+RUNNING = (*DECISIONS, "continue", "retry")
 
 _ID = "[0-9a-f]{8}"
 _APPROVAL = re.compile(
@@ -117,7 +118,7 @@ def _going_on(command: Command, session: Session, speaker: Speaker, heard: int |
         raise NotAllowed(
             "an approved call was stopped before it ran, so only an approver may go on"
         )
-    return GoOn(heard)
+    return GoOn(heard, not speaker.may_decide)
 
 
 def _check_may_take_back(command: Command, session: Session, speaker: Speaker) -> None:

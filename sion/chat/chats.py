@@ -19,6 +19,7 @@ from sion.chat.exchange import (
     Unavailable,
     Words,
 )
+from sion.chat.files import Copies
 from sion.chat.seat import Seat, record_of
 from sion.chat.store import Chat, Shelf, Shelves
 from sion.chat.turn import Stop, Turn
@@ -36,6 +37,7 @@ TURNS_WAITING_MAX = 64
 """In one conversation."""
 PATIENCE_SECONDS = 30
 """With a session that another process holds."""
+PRUNING_SECONDS = 3600
 
 _log = logging.getLogger(__name__)
 
@@ -56,6 +58,7 @@ class Chats:
         self._shelves = shelves
         self._patience_seconds = patience_seconds
         self._lines: dict[tuple[str, str], _Line] = {}
+        self._pruned_seconds: dict[str, float] = {}
         self._room = asyncio.Semaphore(TURNS_AT_ONCE_MAX)
 
     async def turn(
@@ -119,10 +122,10 @@ class Chats:
         try:
             told = await reading.read(command, seat)
         except Refused as refusal:
-            return Outcome(seat.record and seat.record.id, wording.sentence(str(refusal)))
+            return Outcome(seat.session, wording.sentence(str(refusal)))
         if command.name == "status" and seat.record and not watch.may_show(seat.record):
             told = reading.without_sources(told)
-        return Outcome(seat.record and seat.record.id, wording.listed(told))
+        return Outcome(seat.session, wording.listed(told))
 
     @asynccontextmanager
     async def _in_order(self, profile: str, conversation: str) -> AsyncIterator[Stop]:
@@ -163,7 +166,10 @@ class Chats:
             profile = None
         if profile is None:
             raise NoProfile(f"there is no profile {name[:80]!r}")
-        shelf = self._shelves.of(profile.name, conversation)
+        shelf, now = self._shelves.of(profile.name, conversation), self.runtimes.shared.clock()
+        if now - self._pruned_seconds.get(profile.name, 0) > PRUNING_SECONDS:
+            self._pruned_seconds[profile.name] = now
+            Copies.of(profile.name).prune()
         return profile, shelf, shelf.load()
 
 

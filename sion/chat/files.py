@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from blake3 import blake3
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from sion.agent.policy import Effect
 from sion.agent.tools import CallFailed, Tool, object_schema
 from sion.agent.workspace import Workspace
 from sion.agent.workspace.tree import failing_to, name_of
+from sion.chat.store import folder_of
 from sion.store.files import write_file
 from sion.text import printable
 
@@ -27,7 +29,7 @@ COPIES_BYTES_MAX = 1 << 30
 COPIES_MAX = 2000
 COPY_SECONDS = 7 * 24 * 3600
 
-_copying = threading.Lock()
+_copying = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Copies:
     """A profile's, each at `SESSION/PLACE-DIGEST/NAME`. Everything here blocks."""
 
     folder: Path
+
+    @classmethod
+    def of(cls, profile: str) -> Self:
+        return cls(folder_of(profile) / "shared")
 
     def keep(self, session: str, place: int, name: str, content: bytes) -> None:
         """`place` is how many messages the session has. The oldest copies make room."""
@@ -50,7 +56,7 @@ class Copies:
         return tuple({(path.parent.name[8:], path.name): path for path in later}.values())
 
     def prune(self, bytes_wanted: int = 0) -> None:
-        with suppress(FileNotFoundError):  # another process is at it
+        with _copying, suppress(FileNotFoundError):  # another process is at it
             copies = [(path.stat(), path) for path in self.folder.glob("*/*/*")]
             copies.sort(key=lambda copy: copy[0].st_mtime_ns, reverse=True)
             for number, (status, path) in enumerate(copies, 1):

@@ -21,6 +21,10 @@ class Seat:
     prefix: str = "/"
     """What commands start with here."""
 
+    @property
+    def session(self) -> str | None:
+        return self.record.id if self.record else None
+
 
 async def record_of(
     runtime: Runtime, profile: Profile, session: str | None

@@ -22,6 +22,10 @@ SESSIONS_MAX = 50
 _CHATS = "chats"
 
 
+def folder_of(profile: str) -> Path:
+    return Profiles().folder_of(profile) / "chats"
+
+
 class Listed(Struct, frozen=True):
     session: str
     title: str
@@ -104,7 +108,7 @@ class Shelves:
         self._opening = threading.Lock()
 
     def of(self, profile: str, conversation: str) -> Shelf:
-        folder = Profiles().folder_of(profile) / "chats"
+        folder = folder_of(profile)
         key = blake3(conversation.encode(errors="surrogatepass")).digest()
         return Shelf(self._records(folder), folder, key)
 

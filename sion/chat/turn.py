@@ -95,9 +95,9 @@ class Turn:
                 raise Refused(NO_SESSION) if command.name == "show" else acting.nothing_for(command)
             if command.name == "show":
                 return await self._show(self.seat.record.id)
-            if count is not None and count == self.seat.record.heard and command.name != "undo":
-                return await self._again(words)
             if not self._unheard([words], self.seat.record.heard):
+                if command.name in acting.RUNNING:
+                    return await self._again(words)
                 return self._told(wording.DONE_BEFORE)
             async with self._holding() as held:
                 outcome = await self._act(command, held, count)
@@ -148,7 +148,7 @@ class Turn:
         return [each for each in words if each.number is None or each.number >= heard]
 
     def _told(self, said: str) -> Outcome:
-        return Outcome(self.seat.record and self.seat.record.id, said)
+        return Outcome(self.seat.session, said)
 
     @asynccontextmanager
     async def _holding(self) -> AsyncIterator[Conversation]:
@@ -205,6 +205,7 @@ class Turn:
 
         self._workspace, equipment.title = equipment.workspace, self._title(held)
         equipment.before_step.append(heed_stop)
+        equipment.is_private = lambda: self.watch.is_private
         equipment.news = lambda: self._news(held)
         if equipment.workspace:
             equipment.tools.append(Sharing(held, equipment.workspace, self._copies).tool())
@@ -215,7 +216,7 @@ class Turn:
 
     @property
     def _copies(self) -> Copies:
-        return Copies(self.shelf.folder / "shared")
+        return Copies.of(self.seat.profile.name)
 
     async def _news(self, held: Conversation) -> Say | None:
         words = self.watch.follower.news()

@@ -10,6 +10,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from sion.agent.cancelling import to_the_end
+from sion.agent.together import together
 from sion.client import Client, CommitLog, LogHead, NodeUnreachable, Result, Wallet
 from sion.client.sentences.phrases import counted
 from sion.errors import SionError
@@ -142,15 +143,19 @@ class Memory:
         """Also notes whether the log is read-only, for when the node is away."""
         with suppress(NodeUnreachable, TimeoutError):
             async with asyncio.timeout(NODE_SECONDS_MAX):
-                head = (await self.client.log(self.log.id)).value
-                why = self._sealed if head.sealed else None
-                if head.agent and (await self.client.agent(head.agent)).agent.revoked:
-                    why = f"agent {short(head.agent)} is offboarded, so its memory is read-only"
+                head, why = await together((self.client, self.log, "standing"), self._standing)
             if why != await self.read(noted_read_only):
                 noted = (why or "").encode()
                 await self.keep(lambda contents: contents.tables.put(FACTS, _CLOSED, noted))
             return head
         return None
+
+    async def _standing(self) -> tuple[LogHead, str | None]:
+        """Its head, and why it is read-only."""
+        head = (await self.client.log(self.log.id)).value
+        if head.agent and (await self.client.agent(head.agent)).agent.revoked:
+            return head, f"agent {short(head.agent)} is offboarded, so its memory is read-only"
+        return head, self._sealed if head.sealed else None
 
 
 @asynccontextmanager

@@ -5,6 +5,7 @@ from functools import partial
 
 from sion.agent import Conversation
 from sion.agent.equipment import Equipment
+from sion.agent.together import together
 from sion.client import NodeUnreachable
 from sion.errors import SionError
 from sion.memory import block, corrections, proofs
@@ -52,7 +53,8 @@ async def _log_of(conversation: Conversation) -> bytes:
 
 
 async def _check(conversation: Conversation, memory: Memory) -> None:
-    head, wallet = (await memory.client.log(memory.log.id)).value, conversation.sender.wallet
+    client, log, wallet = memory.client, memory.log.id, conversation.sender.wallet
+    head = (await together((client, log), partial(client.log, log))).value
     if head.writer != wallet.account:
         raise SionError(
             f"{wallet.name} is not the writer of {memory.name}; name one of its own logs with "

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from sion.agent import Conversation, SessionRecord, Status
 from sion.agent.equipment import Equipment
 from sion.agent.sessions import SESSIONS, Session
+from sion.agent.together import together
 from sion.errors import SionError
 from sion.memory import episodes, tasks
 from sion.memory.access import Memory
@@ -88,7 +89,9 @@ class Keeper:
 
     async def _commit(self) -> None:
         with self._telling("its memory is kept here, and a later commit will cover it"):
-            result = await self._memory.commit(self._conversation.sender.wallet)
+            memory, wallet = self._memory, self._conversation.sender.wallet
+            key = memory.client, memory.log, wallet.account
+            result = await together(key, lambda: memory.commit(wallet))
             if result and not result.ok:
                 raise SionError(f"the ledger refused this one: {result.outcome.reason}")
 

@@ -61,6 +61,8 @@ class LiveGitHub:
         Anyone may have written a thread, so what its text names counts for nothing.
         """
         own = self.conversation.record
+        if not self.equipment.is_private():
+            return False
         if own.duty is None and own.settings.may_ask:
             return True
         is_work = own.duty is not None and own.duty.kind == "work"

@@ -134,7 +134,7 @@ class Talk:
         chat = await self._shelf.change(change)
         self._screen.line(printable(said))
         # Another terminal may share this conversation, and be in another session.
-        return chat.session if command.name in ("new", "resume") else seat.record and seat.record.id
+        return chat.session if command.name in ("new", "resume") else seat.session
 
     async def _obey(self, command: Command) -> None:
         if command in (Command("quit"), Command("exit")):
