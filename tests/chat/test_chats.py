@@ -212,3 +212,13 @@ async def test_it_answers_while_its_node_is_away(talk, dead_url, monkeypatch):
     Profiles().save(replace(profile, node=dead_url, lineage=()), overwrite=True)
     with pytest.raises(Unavailable, match="node does not answer"):
         await talk("hi", to="http:other")
+
+
+async def test_only_an_approver_alone_has_github_read_with_the_operators_token(talk, hub):
+    hub.repo("acme/app").open_issue("dana", "Plans", None)
+    await talk.hire(call("memory_lookup", about="acme/app#1"))
+    await talk("acme/app#1", GUEST, to="http:guest")
+    await talk("acme/app#1", to="irc:#group", is_in_group=True)
+    assert hub.requests == []
+    await talk("acme/app#1")
+    assert len(hub.requests) == 1
