@@ -1,5 +1,4 @@
 import asyncio
-from functools import partial
 
 import pytest
 from msgspec.structs import replace
@@ -11,7 +10,6 @@ from sion.agent.messages import PersonMessage
 from sion.chat.chats import TURNS_WAITING_MAX, NoProfile, open_chats
 from sion.chat.exchange import Follower, Refused, Speaker, Unavailable, Words
 from sion.chat.store import Shelves
-from sion.client import Client
 from sion.profiles.store import Profiles
 from sion.store.files import StoreError
 from tests.agent.rigs import call, pay
@@ -200,8 +198,7 @@ async def test_a_fault_is_told_without_this_machines_places(talk, tmp_path, capl
     assert "script-1.json" in caplog.text
 
 
-async def test_it_answers_while_its_node_is_away(talk, dead_url, monkeypatch):
-    monkeypatch.setattr("sion.profiles.runtimes.Client", partial(Client, patience_seconds=0))
+async def test_it_answers_while_its_node_is_away(talk, dead_url):
     profile = await talk.hire(*says("Here."))
     Profiles().save(replace(profile, node=dead_url), overwrite=True)
     outcome = await talk.turn("hi")
