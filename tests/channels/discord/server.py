@@ -225,6 +225,7 @@ class Discord:
     async def _body(self, request):
         form = await request.post() if request.content_type == "multipart/form-data" else None
         body, files = json.loads(form["payload_json"]) if form else await request.json(), []
+        body = {name: value for name, value in body.items() if value is not None}
         if len(body.get("content", "")) > 2000 or len(str(body.get("nonce", ""))) > 25:
             self._violate("a content over 2,000 characters, or a nonce over 25")
         if "allowed_mentions" not in body:

@@ -2,9 +2,10 @@
 
 import asyncio
 import json
+import re
 import secrets
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 import aiohttp
@@ -14,6 +15,10 @@ from yarl import URL
 from tests.channels.matrix.proxy import Proxy
 from tests.channels.matrix.synapse import synapse_url
 from tests.channels.rigs import Post, Rig
+
+PASSWORD = "a test's own"
+
+_SHARED = {}
 
 
 @dataclass
@@ -51,10 +56,6 @@ class User:
     async def joined(self):
         return (await self.call("GET", "joined_rooms"))["joined_rooms"]
 
-    async def events(self, room, kind):
-        query = {"dir": "f", "limit": 1000, "filter": json.dumps({"types": [kind]})}
-        return (await self.call("GET", "rooms", room, "messages", params=query))["chunk"]
-
     async def sync(self, **room_filter):
         # Synapse answers a sync that it has seen from a cache.
         query = {"filter": json.dumps({"room": room_filter}), "timeout": secrets.randbelow(10**9)}
@@ -62,24 +63,41 @@ class User:
 
 
 async def register(session, url, name):
-    user = User(session, url)
-    body = {"username": f"{name}_{secrets.token_hex(4)}", "auth": {"type": "m.login.dummy"}}
-    made = await user.call("POST", "register", json={**body, "password": "a test's own"})
-    user.id, user.token = made["user_id"], made["access_token"]
-    return user
+    body = {"username": name, "password": PASSWORD, "auth": {"type": "m.login.dummy"}}
+    made = await User(session, url).call("POST", "register", json=body)
+    return User(session, url, made["user_id"], made["access_token"])
+
+
+def in_the_stream(token):
+    """One of Synapse's tokens for a place in a room, as one that holds for all rooms."""
+    return re.sub(r"^t\d+-", "s", token)
 
 
 class MatrixRig(Rig):
     async def prepare(self, session, url):
-        names = ("sion", "dana", "robot")
-        users = await asyncio.gather(*(register(session, url, name) for name in names))
-        self.agent, self.person, self.bot = users
-        self._own = []
+        """Rooms are slow to make, so all rigs share two, and each sees only its own events."""
+        if not _SHARED:
+            users = [await register(session, url, name) for name in ("sion", "dana", "robot")]
+            agent, person, bot = users
+            rooms = await person.create_room(agent, bot), await person.create_room(agent)
+            await asyncio.gather(bot.join(rooms[0]), *map(agent.join, rooms))
+            _SHARED.update(users=users, rooms=rooms)
+        users = (replace(each, session=session) for each in _SHARED["users"])
+        (self.agent, self.person, self.bot), (self.chat, self.direct) = users, _SHARED["rooms"]
+        # Transaction ids count for one device, and each login is another.
+        who = {"type": "m.id.user", "user": self.agent.id}
+        login = {"type": "m.login.password", "identifier": who, "password": PASSWORD}
+        self.agent.token = (await self.agent.call("POST", "login", json=login))["access_token"]
+        query = {"dir": "b", "limit": 1}
+        latest = await self.person.call("GET", "rooms", self.chat, "messages", params=query)
+        self._start, self._own = in_the_stream(latest["start"]), []
         self.handle = self.person.id.removeprefix("@")
-        self.chat = await self.person.create_room(self.agent, self.bot)
-        self.direct = await self.person.create_room(self.agent, is_direct=True)
-        await asyncio.gather(self.agent.join(self.chat), self.agent.join(self.direct))
         self.proxy = Proxy(session, url, lambda: self.time.clock())
+
+    async def events(self, room, kind="m.room.message"):
+        query = {"dir": "f", "from": self._start, "filter": json.dumps({"types": [kind]})}
+        path = ("rooms", room, "messages")
+        return (await self.person.call("GET", *path, params={**query, "limit": 100}))["chunk"]
 
     @property
     def mention(self):
@@ -99,7 +117,6 @@ class MatrixRig(Rig):
         return self.last[1]
 
     async def say_as_bot(self, text):
-        await self.bot.join(self.chat)
         await self.bot.write(self.chat, text, msgtype="m.notice", **self.mention)
 
     async def say_as_agent(self, text):
@@ -107,7 +124,7 @@ class MatrixRig(Rig):
 
     async def posts(self, *, direct=False):
         room, shown = self.direct if direct else self.chat, {}
-        for event in await self.person.events(room, "m.room.message"):
+        for event in await self.events(room):
             relation = event["content"].get("m.relates_to", {})
             if relation.get("rel_type") == "m.replace":
                 if relation["event_id"] in shown:
@@ -141,7 +158,7 @@ class MatrixRig(Rig):
         around = await self.agent.call(
             "GET", "rooms", room, "context", event_id, params={"limit": 0}
         )
-        self.proxy.since = "s" + around["start"].partition("-")[2]
+        self.proxy.since = in_the_stream(around["start"])
         self.proxy.drop()
 
     async def throttle(self, seconds, *, after=0):
@@ -158,7 +175,7 @@ class MatrixRig(Rig):
         room, event_id = self.last
         relations = [
             each["content"].get("m.relates_to", {})
-            for each in await self.person.events(room, "m.reaction")
+            for each in await self.events(room, "m.reaction")
         ]
         if reactions := [each["key"] for each in relations if each.get("event_id") == event_id]:
             return reactions

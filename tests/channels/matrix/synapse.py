@@ -44,6 +44,7 @@ def _settings(folder, port):
         "bcrypt_rounds": 4,
         "rc_message": _UNLIMITED,
         "rc_registration": _UNLIMITED,
+        "rc_login": dict.fromkeys(("address", "account"), _UNLIMITED),
         "rc_room_creation": _UNLIMITED,
         "rc_joins": {"local": _UNLIMITED},
         "rc_invites": dict.fromkeys(("per_room", "per_user", "per_issuer"), _UNLIMITED),

@@ -10,7 +10,7 @@ from tests.channels.hearing import texts
 async def test_a_post_calls_nobody_and_is_a_notice_only_in_a_group(agent, rig):
     for room, kind in ((rig.chat, "m.notice"), (rig.direct, "m.text")):
         await agent.post(Address(room), said := f"**@room** <b> {rig.person.id}")
-        (event,) = await rig.person.events(room, "m.room.message")
+        (event,) = await rig.events(room)
         content = event["content"]
         assert (content["msgtype"], content["body"], content["m.mentions"]) == (kind, said, {})
         assert content["formatted_body"] == f"<strong>@room</strong> &lt;b&gt; {rig.person.id}"
@@ -35,7 +35,7 @@ async def test_a_preview_is_edited_sparingly_and_a_deleted_one_is_replaced(agent
     for _ in range(2):
         await agent.post(address, "all of it", preview=shown)
     assert texts(await rig.posts()) == ["all of it"]
-    assert len(await rig.person.events(rig.chat, "m.room.message")) == 3
+    assert len(await rig.events(rig.chat)) == 3
 
     await rig.person.call("PUT", "rooms", rig.chat, "redact", shown, "t", json={})
     await agent.post(address, "anew", "another", preview=shown)
@@ -66,7 +66,7 @@ async def test_a_delivery_accepts_its_rooms_invitation_or_says_what_is_missing(a
         await agent.post(Address(room), "report")
     await rig.person.call("POST", "rooms", room, "invite", json={"user_id": rig.agent.id})
     await agent.post(Address(room), "report")
-    (event,) = await rig.person.events(room, "m.room.message")
+    (event,) = await rig.events(room)
     assert (refused.value.final, event["content"]["body"]) == (True, "report")
 
     limited = {"errcode": "M_LIMIT_EXCEEDED", "retry_after_ms": 900_000}

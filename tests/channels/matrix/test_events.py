@@ -50,7 +50,6 @@ async def test_replies_and_threads_come_with_what_they_answer(agent, rig):
 
 
 async def test_an_edit_counts_once_if_its_own_author_adds_a_mention(agent, rig):
-    await rig.bot.join(rig.chat)
     first = await rig.say("deploy", addressed=False)
     for author, body in ((rig.bot, "forged"), (rig.person, "deploy now"), (rig.person, "again")):
         await author.write(rig.chat, f"* {body}", **edit_of(first, body, **rig.mention))

@@ -54,14 +54,19 @@ async def test_only_wanted_rooms_and_direct_chats_are_joined(agent, rig, monkeyp
 async def test_a_room_that_cannot_be_joined_holds_up_no_other(agent, rig):
     tries = []
     rig.proxy.answers["/join"] = lambda _: tries.append(1) or web.Response(status=502)
-    await rig.bot.create_room(rig.agent, is_direct=True)
+    room = await rig.bot.create_room(rig.agent, is_direct=True)
     await until(lambda: tries)
     await rig.say("meanwhile", direct=True)
     assert await agent.hear("meanwhile") == []
     assert agent.troubles == []
+    rig.proxy.answers.clear()
+    await agent.start()
+    await has_joined(rig, room)
 
 
 async def test_a_direct_room_stops_being_one_with_a_third_person(agent, rig):
+    rig.direct = await rig.person.create_room(rig.agent, is_direct=True)
+    await has_joined(rig, rig.direct)
     await rig.say("between us", direct=True)
     (before,) = await agent.heard()
     await rig.person.call("POST", "rooms", rig.direct, "invite", json={"user_id": rig.bot.id})
