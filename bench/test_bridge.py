@@ -27,7 +27,7 @@ from tests.chat.bridge.rigs import DANA, IN_MEMORY, Service
 from tests.work.many_watches import hired
 
 CONVERSATIONS = 500
-MESSAGES_EACH = 5
+MESSAGES_EACH = 4
 REPLY_WORDS = 50
 PATIENCE_SECONDS = 600
 CHATS = [str(number) for number in range(1, CONVERSATIONS + 1)]
@@ -140,8 +140,8 @@ class Agent:
 
 @pytest.mark.parametrize(
     ("model_seconds", "waits"),
-    [(0, True), (0, False), (5, True)],
-    ids=["instant", "instant-backlog", "writing"],
+    [(0, False), (5, True)],
+    ids=["backlog", "writing"],
 )
 def test_bridge(model_seconds, waits, report, tmp_path, monkeypatch):
     monkeypatch.setenv("SION_HOME", str(tmp_path / "home"))

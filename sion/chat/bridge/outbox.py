@@ -140,8 +140,8 @@ class Outbox:
             return 0
         self._failing.add(chat)
         self._breaker.note_failure()
-        pause = f" in {self._breaker.wait_seconds / 60:.0f} min" * self.is_paused
-        station.note_trouble(SENDING, f"replies are kept, and tried again{pause}: {failure}")
+        when = f" in {self._breaker.wait_seconds / 60:.0f} min" * self.is_paused
+        station.note_trouble(SENDING, f"replies are kept, and tried again{when}: {failure}")
         return None
 
     async def _try(self, queue: _Queue) -> None:

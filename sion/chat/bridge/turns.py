@@ -207,7 +207,7 @@ class Turns:
         is_previewed = self.previews.get(conversation) is not None
         if not (chunks or is_superseded) and (is_previewed or not outcome.files):
             chunks = await station.account.chunks("(no answer)")
-        request = outcome.waiting and outcome.waiting.request
+        request = outcome.waiting.request if outcome.waiting else None
         if outcome.status or request:
             self.requests.note_waiting(conversation, request)
         self.outbox.add(

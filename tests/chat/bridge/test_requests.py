@@ -45,8 +45,8 @@ async def test_only_a_proven_handle_on_the_list_decides(desk):
     assert await desk.once(approvers=approvers) == ["Paid."]
 
 
-@pytest.mark.parametrize("text", ["/approve", "/approve always"])
-async def test_an_approval_that_was_heard_before_its_request_approves_nothing(desk, text):
+@pytest.mark.parametrize("text", ["/approve", "/decline no"])
+async def test_a_decision_that_was_heard_before_its_request_decides_nothing(desk, text):
     desk.say("m1")
     desk.say(text)
     assert (await desk.once())[1].startswith(REFUSAL)
