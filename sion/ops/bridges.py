@@ -67,7 +67,7 @@ async def run_bridges(
     async def apart(part: Awaitable[None]) -> bool:
         try:
             await part
-        except SionError as error:
+        except (SionError, OSError) as error:
             voice.fail(str(error))
             return False
         return True

@@ -148,8 +148,9 @@ class Echo:
     """A model that names the words such as `m1` which it has not answered yet."""
 
     def __init__(self):
-        self.prompts, self.steps = [], []
-        """For its next replies: a text, a call as a script has it, or None for an echo."""
+        self.prompts = []
+        self.steps = []
+        """For its next replies: a text, an error, or a call as a script has it."""
         self.writing, self.may_end = 0, asyncio.Event()
         self.may_end.set()
 

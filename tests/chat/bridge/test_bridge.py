@@ -20,8 +20,8 @@ async def test_a_restart_mid_run_says_nothing_twice_and_keeps_the_turns_apart(de
         await desk.has_stored(2)
     desk.model.may_end.set()
     desk.say("m3")
-    replies = await desk.once(busy=Busy.COLLECT)
-    assert replies in (["Heard m1", "Heard m2 m3"], ["Heard m1", "Heard m2", "Heard m3"])
+    first, *later = await desk.once(busy=Busy.COLLECT)
+    assert (first, " ".join(later).replace("Heard ", "")) == ("Heard m1", "m2 m3")
 
 
 @pytest.mark.parametrize("first", ["m1", "/retry"])

@@ -3,6 +3,7 @@ import pytest
 from sion.channels.adapters import Ability
 from sion.channels.messages import Attachment
 from sion.chat.bridge import intake
+from sion.chat.bridge.lanes import Lanes
 from sion.chat.bridge.options import Busy
 from tests.agent.rigs import call
 from tests.chat.bridge.rigs import until
@@ -139,17 +140,21 @@ async def test_stop_reaches_a_turn_that_still_fetches_its_files(desk):
         assert (await desk.has_posted(1), desk.model.prompts) == (["Stopped."], [])
 
 
-async def test_a_stop_that_came_while_nothing_ran_ends_the_run_for_good(desk):
+async def test_a_stop_that_was_stored_before_a_crash_ends_the_run_for_good(desk, monkeypatch):
     desk.can(Ability.STREAMING)
-    async with desk.serving(parallel=1):
+    async with desk.serving():
         await desk.hold("m1")
         await desk.time.wake(1)
         await desk.has_posted(1)
-    async with desk.serving():
-        await until(lambda: desk.model.writing)
-        desk.say("/stop")
-        await until(desk.texts, lambda texts: texts[0].startswith("Stopped"))
-    assert await desk.once() == []
+        with monkeypatch.context() as patch:
+            patch.setattr(Lanes, "add", lambda *_: None)
+            desk.say("/stop")
+            await desk.has_stored(2)
+    await desk.once()
+    assert (desk.texts(), len(desk.model.prompts)) == (
+        ["Stopped.\n\nI left 1 message unanswered."],
+        1,
+    )
 
 
 async def test_a_chat_that_is_too_far_behind_is_told_once_and_can_still_stop(desk, monkeypatch):
