@@ -1,8 +1,6 @@
 """A profile's work on disk: one LMDB environment, which the runner and commands share."""
 
-import asyncio
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -16,6 +14,7 @@ from sion.errors import SionError
 from sion.profiles.store import checked_name
 from sion.store.files import StoreError
 from sion.store.records import Records, Tables, decoded
+from sion.store.staging import Staging
 from sion.work.items import Item
 from sion.work.rules import Rules
 
@@ -29,8 +28,6 @@ _RULES, _RULES_VERSION = "rules", "rules version"
 _encode = msgspec.json.Encoder().encode
 
 T = TypeVar("T")
-_Changes = dict[str, dict[str, bytes | None]]
-"""By table and key. None deletes."""
 
 
 def work_folder(profile: str) -> Path:
@@ -48,8 +45,7 @@ def timed(seconds: float, name: str) -> str:
 
 
 class WorkStore:
-    """Changes are staged at once and committed together, so the disk only ever holds the state
-    as it was between two awaits."""
+    """Changes are staged at once, and committed together."""
 
     def __init__(self, profile: str) -> None:
         """It blocks, as do all that read."""
@@ -58,10 +54,7 @@ class WorkStore:
         self.damaged: dict[tuple[str, str], str] = {}
         """By table and key, what to tell of each record that a scan has passed over."""
         self._records = Records(self.folder, STORE_VERSION, _READING + _WORKING)
-        self._staged: _Changes = defaultdict(dict)
-        self._committing: _Changes = {}
-        self._turn = asyncio.Lock()
-        self._writes_begun = self._last_durable_write = 0
+        self._staging = Staging(self._records, to_the_end)
 
     def __enter__(self) -> Self:
         return self
@@ -70,23 +63,17 @@ class WorkStore:
         self._records.close()
 
     def put(self, table: str, key: str, value: object) -> None:
-        self._staged[table][key] = _encode(value)
+        self._staging.put(table, key, _encode(value))
 
     def delete(self, table: str, key: str) -> None:
-        self._staged[table][key] = None
+        self._staging.put(table, key, None)
 
     async def commit(self) -> None:
-        """Returns once all that is staged so far is durable. Those who wait share one write."""
-        needed = self._writes_begun + bool(self._staged)
-        async with self._turn:
-            if self._staged and self._last_durable_write < needed:
-                self._committing, self._staged = self._staged, defaultdict(dict)
-                self._writes_begun += 1
-                await to_the_end(self._write())
+        await self._staging.commit()
 
     def get(self, table: str, key: str, kind: type[T]) -> T | None:
         """With staged changes. It reads mapped memory, so the event loop may call it."""
-        changes = self._changes_with(table, key)
+        changes = self._staging.changes_with(table, key)
         value = changes[key] if changes else self._records.get(table, key.encode())
         return None if value is None else self._decoded(value, kind)
 
@@ -95,7 +82,7 @@ class WorkStore:
         found: dict[str, bytes | None] = {}
         unchanged = []
         for key in keys:
-            if changes := self._changes_with(table, key):
+            if changes := self._staging.changes_with(table, key):
                 found[key] = changes[key]
             else:
                 unchanged.append(key.encode())
@@ -157,13 +144,6 @@ class WorkStore:
 
         return (item for _, item in self._readable(ITEMS, self._records.read(read), Item))
 
-    def _changes_with(self, table: str, key: str) -> dict[str, bytes | None] | None:
-        """The table's latest changes that touch the key and are not yet on disk."""
-        for changes in (self._staged.get(table), self._committing.get(table)):
-            if changes and key in changes:
-                return changes
-        return None
-
     def _readable(
         self, table: str, records: Iterable[tuple[bytes, bytes]], kind: type[T]
     ) -> Iterator[tuple[str, T]]:
@@ -173,24 +153,6 @@ class WorkStore:
             except StoreError as error:
                 name = key.decode(errors="replace")
                 self.damaged[table, name] = f"{table} {name.lstrip('0')} is passed over: {error}"
-
-    async def _write(self) -> None:
-        def write(tables: Tables) -> None:
-            for table, changes in self._committing.items():
-                kept = [(key.encode(), value) for key, value in changes.items() if value]
-                tables.put_many(table, kept)
-                for key in (key for key, value in changes.items() if value is None):
-                    tables.delete(table, key.encode())
-
-        try:
-            await asyncio.to_thread(self._records.write, write)
-            self._last_durable_write = self._writes_begun
-        except BaseException:
-            for table, changes in self._committing.items():
-                self._staged[table] = changes | self._staged[table]
-            raise
-        finally:
-            self._committing = {}
 
     def _decoded(self, value: bytes, kind: type[T]) -> T:
         return decoded(value, kind, self.folder)

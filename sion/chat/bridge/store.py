@@ -1,6 +1,5 @@
 """One bridge on disk: what it has yet to answer, and what it has yet to send."""
 
-import asyncio
 import os
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from sion.channels.splitting import Chunk
 from sion.crypto.hashing import Domain
 from sion.profiles.store import Profiles
 from sion.store.records import Records, Tables, decoded
+from sion.store.staging import Staging
 
 OWN, HEARD, OUTBOX, PREVIEWS, REQUESTS, TROUBLES, DROPPED = _TABLES = (
     *("own", "heard", "outbox", "previews", "requests", "troubles", "dropped"),
@@ -88,16 +88,13 @@ def bridges_folder(profile: str) -> Path:
 
 
 class BridgeStore(AbstractContextManager["BridgeStore"]):
-    """Changes are staged at once and committed together, so the disk only ever holds the state
-    as it was between two awaits."""
+    """Changes are staged at once, and committed together."""
 
     def __init__(self, folder: Path) -> None:
         """It blocks, as does `load`."""
         self._folder = folder
         self._records = Records(folder, _VERSION, _TABLES)
-        self._staged: dict[tuple[str, str], bytes | None] = {}
-        self._turn = asyncio.Lock()
-        self._writes_begun = self._last_durable_write = 0
+        self._staging = Staging(self._records, to_the_end)
 
         def begin(tables: Tables) -> tuple[bytes, bytes | None]:
             if (name := tables.get(OWN, _ID.encode())) is None:
@@ -140,7 +137,7 @@ class BridgeStore(AbstractContextManager["BridgeStore"]):
     def put(self, table: str, key: str | int, value: object | None) -> None:
         """None deletes."""
         name = key if isinstance(key, str) else f"{key:020}"
-        self._staged[table, name] = None if value is None else _encode(value)
+        self._staging.put(table, name, None if value is None else _encode(value))
 
     def put_for(self, table: str, conversation: str, value: object | None) -> None:
         # A conversation's key may be longer than LMDB's can be.
@@ -148,25 +145,6 @@ class BridgeStore(AbstractContextManager["BridgeStore"]):
         self.put(table, key, None if value is None else (conversation, value))
 
     async def commit(self) -> None:
-        """Returns once all that is staged so far is durable. Those who wait share one write."""
-        needed = self._writes_begun + bool(self._staged)
-        async with self._turn:
-            if self._staged and self._last_durable_write < needed:
-                changes, self._staged = self._staged, {}
-                self._writes_begun += 1
-                await to_the_end(self._write(changes, self._number))
-
-    async def _write(self, changes: dict[tuple[str, str], bytes | None], number: int) -> None:
-        def write(tables: Tables) -> None:
-            for (table, key), value in changes.items():
-                if value is None:
-                    tables.delete(table, key.encode())
-                else:
-                    tables.put(table, key.encode(), value)
-
-        try:
-            await asyncio.to_thread(self._records.write, write)
-        except BaseException:
-            self._staged = changes | self._staged
-            raise
-        self._last_durable_write, self.durable_number = self._writes_begun, number
+        number = self._number
+        await self._staging.commit()
+        self.durable_number = max(self.durable_number, number)

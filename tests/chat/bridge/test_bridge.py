@@ -5,10 +5,11 @@ import pytest
 from sion.channels import SendFailed
 from sion.channels.adapters import Fatal
 from sion.chat.bridge.options import Busy
-from sion.chat.bridge.store import BridgeStore, bridges_folder
+from sion.chat.bridge.store import bridges_folder
 from sion.chat.bridge.turns import Turns
 from sion.chat.bridge.waiting import needs_person
 from sion.store.files import InUse, StoreError
+from sion.store.records import Tables
 from tests.agent.rigs import call
 from tests.chat.bridge.rigs import until
 
@@ -48,13 +49,13 @@ async def test_a_run_that_ended_just_before_a_crash_is_answered_once(desk, monke
 
 
 async def test_a_write_that_fails_stops_the_bridge_and_loses_nothing(desk, monkeypatch):
-    async def fail(*_):
+    def fail(*_):
         raise StoreError("the disk is full")
 
     await desk.once()
     desk.say("m1")
     with monkeypatch.context() as patch:
-        patch.setattr(BridgeStore, "_write", fail)
+        patch.setattr(Tables, "put_many", fail)
         with pytest.raises(StoreError, match="the disk is full"):
             await desk.once()
     assert await desk.once() == ["Heard m1"]
