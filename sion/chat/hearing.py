@@ -9,7 +9,7 @@ from sion.agent.notes import flagged, note
 from sion.agent.tools import CallFailed
 from sion.agent.workspace import Workspace
 from sion.agent.workspace.marks import INBOX
-from sion.channels.github.mentions import unquoted
+from sion.channels.mentions import unquoted
 from sion.chat.exchange import Refused, Upload, Words
 from sion.chat.files import FILE_BYTES_MAX, FILES_MAX
 from sion.text import TEXT_BYTES_MAX, clipped, printable

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from sion.agent import Runtime
 from sion.agent.redaction import Redactor
 from sion.channels import Event, service_of
-from sion.channels.github.mentions import unquoted
+from sion.channels.mentions import unquoted
 from sion.errors import SionError
 from sion.memory import corrections, record
 from sion.memory.access import ReadOnly

@@ -3,7 +3,7 @@
 import re
 
 from sion.channels.github import repository_of
-from sion.channels.github.mentions import prose
+from sion.channels.mentions import prose
 
 LINKED_MAX = 10
 

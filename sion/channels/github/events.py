@@ -7,9 +7,9 @@ from msgspec import Struct
 from sion.channels import Author, Event
 from sion.channels.github import repository_of
 from sion.channels.github.api import Api
-from sion.channels.github.mentions import mentions
 from sion.channels.github.pace import READING, GitHubError
 from sion.channels.github.shapes import Check, Comment, Issue, IssueEvent, Output, User, is_user
+from sion.channels.mentions import mentions
 from sion.text import clipped
 
 GONE = (301, 404, 410)

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from sion.channels import Author, SendFailed, Setting
 from sion.channels.feed import Backlog, unhurried
-from sion.channels.github.mentions import prose
 from sion.channels.mattermost.api import Api, Event, FileInfo, Page, Post, User
+from sion.channels.mentions import prose
 from sion.channels.messages import Address, Attachment, Message
 from sion.channels.recent import Recent
 from sion.channels.rest import well_formed

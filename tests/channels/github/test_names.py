@@ -1,7 +1,7 @@
 import pytest
 
 from sion.channels import ChannelError, parse_watch
-from sion.channels.github.mentions import mentions
+from sion.channels.mentions import mentions
 
 
 @pytest.mark.parametrize(

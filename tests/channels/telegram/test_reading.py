@@ -1,5 +1,5 @@
 from sion.channels import Author
-from sion.channels.github.mentions import unquoted
+from sion.channels.mentions import unquoted
 from sion.channels.messages import Address, Attachment
 from tests.telegram_server import BOT, DANA, ERIN, FORUM, GROUP, entities_in
 
