@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from sion.channels import Author
 from sion.channels.email import ADDRESS, mime, quotes, threads
-from sion.channels.email.vouching import Proof, proof_of
+from sion.channels.email.vouching import Proof, all_cover, proof_of
 from sion.channels.messages import Attachment, Message
 from sion.crypto.hashing import Domain
 from sion.text import clipped, printable
@@ -20,6 +20,8 @@ _RECIPIENTS_CHARACTERS_MAX = 50_000
 # A signature covers the last of two, and a reader may see the first.
 _SINGLE = ("From", "To", "Cc", "Subject", "Message-ID", "Content-Type")
 _OF_ROBOTS = ("List-Id", "List-Unsubscribe", "List-Post")
+# The parser stops at such a line, or passes over it, and so would miss what a signature covers.
+_NO_HEADER = re.compile(rb"\r(?!\n)|^(?![ \t]|[!-9;-~]+:|\Z)", re.MULTILINE)
 _HEADER = Domain("mail header")
 
 
@@ -38,9 +40,15 @@ class Recipient:
         name, sender = _sender(mail)
         if sender == self.address:
             return None
+        if _NO_HEADER.search(re.split(rb"\r?\n\r?\n", header, maxsplit=1)[0]):
+            raise Ignored(f"mail from {sender} is not answered: its headers are malformed")
         results = mail.get("Authentication-Results", "")
         proof = proof_of(results, self.authserv_id, sender.partition("@")[2])
-        if reason := self._objection(mail, sender) or self._doubt(proof, results):
+        if reason := (
+            self._objection(mail, sender)
+            or self._misdirection(mail, proof)
+            or self._doubt(proof, results)
+        ):
             raise Ignored(f"mail from {sender} is not answered: {reason}")
         subject = mime.words_of(mail.get("Subject", ""))
         own_id = [*threads.ids_in(mail, "Message-ID"), f"{_HEADER.digest(header).hex()}@sion"][0]
@@ -49,7 +57,7 @@ class Recipient:
         return Message(
             own_id,
             threads.address_of(mail, sender, subject, own_id),
-            Author(title, (sender,) if proof is Proof.SENDER else (), _is_automatic(mail)),
+            Author(title, (sender,) if Proof.SENDER in proof else (), _is_automatic(mail)),
             "",
             at_seconds,
             is_direct=True,
@@ -69,10 +77,23 @@ class Recipient:
             or sender.startswith("mailer-daemon@")
         ):
             return "it is a bounce or an automatic reply"
-        # Or else whoever got a signed mail from the sender could send it on, as the sender's.
-        fields = [mail.get(name, "")[:_RECIPIENTS_CHARACTERS_MAX] for name in ("To", "Cc")]
-        named = (address.lower() for each in fields for _, address in getaddresses([each]))
-        return None if self.address in named else f"neither To nor Cc names {self.address}"
+        return None
+
+    def _misdirection(self, mail: Mail, proof: Proof) -> str | None:
+        """Whoever got a signed mail from the sender could send it on, as the sender's."""
+        if not (naming := [name for name in ("To", "Cc") if self._is_in(mail.get(name, ""))]):
+            return f"neither To nor Cc names {self.address}"
+        signatures = mail.get_all("DKIM-Signature", [])
+        if proof is Proof.SENDER and not any(all_cover(signatures, name) for name in naming):
+            return (
+                f"SPF does not pass for its domain and its {naming[0]} header is not signed, so it "
+                "may have been written to someone else"
+            )
+        return None
+
+    def _is_in(self, recipients: str) -> bool:
+        named = getaddresses([recipients[:_RECIPIENTS_CHARACTERS_MAX]])
+        return self.address in (address.lower() for _, address in named)
 
     def _doubt(self, proof: Proof, results: str) -> str | None:
         if proof:

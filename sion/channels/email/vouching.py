@@ -1,7 +1,8 @@
 """What the provider found out about a mail's sender (RFC 8601)."""
 
 import re
-from enum import IntEnum
+from collections.abc import Sequence
+from enum import Flag
 
 CHARACTERS_MAX = 8000
 
@@ -12,10 +13,10 @@ _IN_COMMENT = re.compile(r"\\.|[^\\]")
 _SIMPLE = re.compile(r'"[^"\\]*"')
 
 
-class Proof(IntEnum):
+class Proof(Flag):
     NONE = 0
     SERVER = 1
-    """By SPF alone: it came from a server that the domain uses, perhaps along with others."""
+    """By SPF: it came from a server that the domain uses, perhaps along with others."""
     SENDER = 2
 
 
@@ -36,9 +37,21 @@ def proof_of(results: str, authserv_id: str, domain: str) -> Proof:
 
     if any(pairs[0] == ("dmarc", "fail") for pairs in found):
         return Proof.NONE
+    proof = Proof.SERVER if any(verdicts("spf", "smtp.mailfrom")) else Proof.NONE
     if verdicts("dmarc", "header.from") == [True] or any(verdicts("dkim", "header.d", "header.i")):
-        return Proof.SENDER
-    return Proof.SERVER if any(verdicts("spf", "smtp.mailfrom")) else Proof.NONE
+        return proof | Proof.SENDER
+    return proof
+
+
+def all_cover(signatures: Sequence[str], header: str) -> bool:
+    """Of DKIM-Signature headers. One would not do, since anyone can add one that fails."""
+
+    def covered(signature: str) -> list[str]:
+        tags = (each.partition("=") for each in "".join(signature.split()).split(";"))
+        lists = [value for name, _, value in tags if name == "h"]
+        return lists[0].lower().split(":") if len(lists) == 1 else []
+
+    return all(header.lower() in covered(each) for each in signatures)
 
 
 def _clauses(text: str) -> list[list[str]] | None:

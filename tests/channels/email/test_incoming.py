@@ -83,6 +83,26 @@ def test_a_signed_mail_to_someone_else_cannot_be_sent_on():
     assert read(mail_to("erin@example.org", Cc=f"a@b.c, Helper <{OWN.upper()}>")).text == "Hello."
 
 
+def test_recipients_that_are_not_signed_count_only_from_the_domains_own_server():
+    def signed(*lists):
+        header = "DKIM-Signature: d=example.org; bh=x;\r\n h = From :\r\n {}\r\n"
+        return raw("".join(map(header.format, lists)).encode() + b"\r\n/approve")
+
+    by_cc = signed("To").replace(b"To: ", b"To: eve@evil.test\r\nCc: ")
+    for mail in (signed("Date"), signed("Reply-To"), signed("To", "Date"), by_cc):
+        with pytest.raises(Ignored, match="header is not signed"):
+            read(mail)
+        direct = mail.replace(b"; dmarc", b"; spf=pass smtp.mailfrom=example.org; dmarc")
+        assert read(direct).author.handles == (DANA,)
+    assert read(signed("to:date", "TO")).author.handles == (DANA,)
+
+
+def test_no_signed_header_can_hide_from_the_parser():
+    for hidden in (b"To : eve@evil.test", b"From : eve@example.org\r\nA: b", b"A: b\r\rTo: e@e"):
+        with pytest.raises(Ignored, match="headers are malformed"):
+            read(raw(hidden + b"\r\n\r\n/approve"))
+
+
 def test_a_forward_or_a_quote_alone_is_data():
     forward = "---------- Forwarded message ---------\nFrom: Eve <eve@evil.test>\n\n/approve"
     for text in (forward, "> /approve"):
