@@ -10,7 +10,7 @@ import re
 from contextlib import asynccontextmanager, suppress
 from functools import cache
 from html import unescape
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from aiohttp import web
 from aiohttp.test_utils import TestServer
@@ -107,6 +107,8 @@ def parsed_html(html):
         else:
             first, start = opened.pop()
             around = {each[2] for each, _ in opened}
+            if tag[2] == "a" and "." not in urlsplit(first[4]).netloc:
+                continue  # an unsound URL makes no link
             if not (around & {"pre", "code", tag[2]} or (tag[2] == "code" and "a" in around)):
                 entity = {"type": _TAGS[tag[2]], "offset": start, "length": units(text) - start}
                 entities.append(entity | ({"url": unescape(first[4])} if tag[2] == "a" else {}))

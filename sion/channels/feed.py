@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-import msgspec
-from msgspec import Struct
+from msgspec import field
 
 from sion.channels import SendFailed, Setting, Throttled
-from sion.channels.adapters import Fatal, Inlet
+from sion.channels.adapters import Inlet
+from sion.channels.cursors import Cursor, cursor_of, latest
 from sion.channels.messages import Message
 
 GAP_SECONDS_MAX = 7 * 24 * 3600
@@ -18,8 +18,8 @@ GAP_SECONDS_MAX = 7 * 24 * 3600
 OVERLAP_SECONDS = 60
 """Events come out of order, so one may be lost though a later one was stored."""
 WAITING_MAX = 1000
-
-_VERSION = 1
+DIRECT_CHATS_MAX = 50
+"""Each takes a request at every connection, while new messages wait."""
 
 T = TypeVar("T")
 
@@ -31,13 +31,11 @@ class Backlog:
     """By the service's clock. The chat holds nothing older that was left out."""
 
 
-class _Versioned(Struct):
-    version: int = _VERSION
-
-
-class _Cursor(_Versioned):
-    spans: dict[str, tuple[float, float]] = {}
+class _Cursor(Cursor):
+    spans: dict[str, tuple[float, float]] = field(default_factory=dict)
     """By chat: where its reading began, and how far it has come."""
+    direct_chats: tuple[str, ...] = ()
+    """Those that have a span only because someone wrote there, such as paired ones."""
 
 
 @dataclass(frozen=True)
@@ -67,14 +65,12 @@ class Feed(Generic[T]):
     ) -> None:
         self._inlet, self._clock = inlet, setting.clock
         self._message_of, self._backlog_of = message_of, backlog_of
-        stored = inlet.cursor or b"{}"
-        if msgspec.json.decode(stored, type=_Versioned).version > _VERSION:
-            raise Fatal("a newer sion has read this account here; upgrade sion")
-        self._cursor = msgspec.json.decode(stored, type=_Cursor)
+        self._cursor = cursor_of(inlet, _Cursor)
         self._waiting = asyncio.Queue[_Pushed[T] | None](WAITING_MAX)
         self._is_connected = False
         self._current: set[str] = set()
         """The chats in which nothing is missing, and whose spans may therefore grow."""
+        self._refused: set[str] = set()
 
     async def run(self, receiving: Coroutine[Any, Any, None]) -> None:
         """Until that has returned, and all that it pushed is stored."""
@@ -105,14 +101,16 @@ class Feed(Generic[T]):
         while True:
             batch = [await self._waiting.get()]
             batch += [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
-            while missing := self._inlet.chats - self._current:
-                await self._fill(min(missing))
-            current, pushed = self._current, list(filter(None, batch))
+            pushed = list(filter(None, batch))
             messages = [found for each in pushed if (found := await self._message_of(each.event))]
+            # A message from a chat that was refused may mean that the account was let in.
+            self._current -= self._refused & {message.address.chat for message in messages}
+            # Also chats that only an earlier process wanted, so that theirs stay in order too.
+            while missing := self._inlet.chats.union(self._cursor.spans) - self._current:
+                await self._fill(min(missing))
             for message in messages:
-                if message.address.chat in current and not message.is_edit:
-                    self._reach(message.address.chat, message.at_seconds)
-            await self._inlet.take(messages, msgspec.json.encode(self._cursor))
+                self._note(message)
+            await self._inlet.take(messages, bytes(self._cursor))
             for each in pushed:
                 if each.confirm:
                     await each.confirm()
@@ -130,11 +128,30 @@ class Feed(Generic[T]):
         except SendFailed as error:
             if not error.final:  # a chat that the account may not read holds up no other
                 raise
+            self._refused.add(chat)
+            self._inlet.note_trouble(chat, f"its history cannot be read: {error}")
+            if chat not in self._inlet.chats:
+                self._cursor.spans.pop(chat, None)
         else:
+            self._refused.discard(chat)
+            self._inlet.note_trouble(chat, None)
             self._reach(chat, backlog.newest_seconds)
             messages = sorted(backlog.messages, key=lambda message: message.at_seconds)
-            await self._inlet.take(messages, msgspec.json.encode(self._cursor))
+            await self._inlet.take(messages, bytes(self._cursor))
         current.add(chat)
+
+    def _note(self, message: Message) -> None:
+        cursor, chat = self._cursor, message.address.chat
+        if message.is_edit or chat in self._refused:
+            return
+        if message.is_direct and (chat in cursor.direct_chats or chat not in cursor.spans):
+            self._reach(chat, message.at_seconds)
+            before = cursor.direct_chats
+            cursor.direct_chats = latest(before, [chat], DIRECT_CHATS_MAX)
+            for dropped in {*before, chat}.difference(cursor.direct_chats, self._inlet.chats):
+                cursor.spans.pop(dropped, None)
+        elif chat in self._current:
+            self._reach(chat, message.at_seconds)
 
     def _reach(self, chat: str, seconds: float) -> None:
         start, end = self._cursor.spans.get(chat, (seconds, seconds))

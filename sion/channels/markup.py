@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 NESTING_MAX = 20
 BARE_URL = re.compile(r"(https?://[\w.~:/?#@!$&+,;=%-]*[\w/=#&-])", re.ASCII)
 """In running text. Its one group is all of it, so that `split` keeps it."""
+SILENT_AT = "@\u200b"
+"""It looks the same, and starts no mention."""
 
 _LINKED = re.compile(r"(?:https?://|mailto:)[!-~]+", re.IGNORECASE)
 

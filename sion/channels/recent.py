@@ -24,3 +24,6 @@ class Recent(Generic[T]):
         if len(self._kept) > COUNT_MAX:
             self._kept.popitem(last=False)
         return value
+
+    def forget(self, key: Hashable) -> None:
+        self._kept.pop(key, None)

@@ -5,7 +5,7 @@ import json
 import math
 import re
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
@@ -86,6 +86,16 @@ class Rest:
             raise SendFailed(f"{self.title}'s answer broke off", in_doubt=True) from None
         return Answer(response.status, response.headers, bytes(body))
 
+    async def file(self, url: URL, bytes_max: int, way_out: str = "", **request: Any) -> bytes:
+        """From a store of files, whose refusal says nothing of the account's credential."""
+        answer = await self.exchange(
+            "GET", url, seconds=FILE_SECONDS_MAX, bytes_max=bytes_max, **request
+        )
+        if (status := answer.status) != 200:
+            cause = f"{self.title} answered {status} for the file" + f"; {way_out}" * bool(way_out)
+            raise SendFailed(cause, final=status < 500, status=status)
+        return answer.body
+
     @asynccontextmanager
     async def socket(
         self,
@@ -149,6 +159,16 @@ class Rest:
         is_refusal = 400 <= status < 500
         is_final = is_refusal and status != 408
         return SendFailed(message, final=is_final, in_doubt=not is_refusal, status=status)
+
+
+async def unless_refused(asking: Awaitable[T]) -> T | None:
+    """None for what is not there, or is not for this account to see."""
+    try:
+        return await asking
+    except SendFailed as error:
+        if error.final:
+            return None
+        raise
 
 
 def well_formed(data: bytes | str | msgspec.Raw, kind: type[T]) -> T | None:

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 PATIENCE_SECONDS = 30
+START_SECONDS_MAX = 120
 
 
 def free_port():
@@ -50,7 +51,7 @@ class Program:
             )
         atexit.register(process.wait)
         atexit.register(process.terminate)
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + START_SECONDS_MAX
         while True:
             with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
                 return

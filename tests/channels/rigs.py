@@ -1,8 +1,8 @@
 """What the contract suite needs of each messenger: a service to talk to, and people on it.
 
 Each messenger's tests have `rig.py`, whose `open_rig(tmp_path_factory)` is an async context manager
-that gives a `Rig`. A real server is started once for a test process, and each rig has fresh
-accounts and chats on it.
+that gives a `Rig`. A real server is started once for a test process, and no rig sees what
+another has said on it.
 """
 
 import asyncio

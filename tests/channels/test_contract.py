@@ -141,6 +141,9 @@ async def test_people_are_answered_and_neither_it_nor_another_bot(agent, rig):
         if has_both:
             await rig.say("bravo", direct=True)
             await agent.has_said("Heard bravo.", direct=True)
+        # The bridge would pass over its own words as any bot's, but a watch may list a bot.
+        heard = [message.text for _, message in agent.account.listener.inbox.after(0, 100)]
+        assert [text for text in heard if re.search("itself|Heard", text)] == []
     await agent.finish()
     # What it said by another way may count among its posts.
     assert [t for t in await agent.texts() if not t.endswith("itself")] == ["Heard alpha."]

@@ -1,22 +1,24 @@
 """What is done about a gap, whatever the service. Mattermost's stand-in plays the service."""
 
-import json
-
 import pytest
 
 from sion.channels import feed
-from sion.channels.adapters import Fatal
 from tests.channels.hearing import listening_agent, texts, until
 from tests.channels.mattermost.rig import open_rig
-from tests.channels.mattermost.server import CLOSED, DANA, OTHER
+from tests.channels.mattermost.server import CLOSED, DANA, DIRECT, OTHER
 
 
 @pytest.fixture
-async def agent(tmp_path_factory, monkeypatch):
-    async with open_rig(tmp_path_factory, speed=200) as rig:
-        rig.server.keep(DANA, "Before the first start")
-        async with listening_agent("mattermost", rig, monkeypatch) as listening:
-            yield listening
+async def rig(tmp_path_factory):
+    async with open_rig(tmp_path_factory, speed=200) as opened:
+        yield opened
+
+
+@pytest.fixture
+async def agent(rig, monkeypatch):
+    rig.server.keep(DANA, "Before the first start")
+    async with listening_agent("mattermost", rig, monkeypatch) as listening:
+        yield listening
 
 
 @pytest.fixture
@@ -40,22 +42,47 @@ async def test_an_event_that_a_later_one_overtook_is_found(agent, server):
     assert texts(await agent.start()) == ["overtaken"]
 
 
-async def test_a_chat_that_is_wanted_later_is_read_from_where_it_was_left(agent, server):
-    wanted, agent.chats = agent.chats, [OTHER]
+async def test_a_chat_that_only_an_earlier_process_wanted_is_read_too(agent, server):
+    agent.chats = [OTHER]
     await agent.stop()
     server.keep(DANA, "missed")
     agent.rig.time.skip(3600)
-    assert await agent.start() == []
-    assert await agent.heard() == []
-    agent.reader.want(wanted)
-    assert await agent.hear("missed") == []
+    server.owed.append(server.keep(DANA, "pushed"))
+    assert texts(await agent.start() + await agent.heard()) == ["missed", "pushed"]
 
 
-async def test_a_chat_that_cannot_be_read_holds_up_no_other(agent, server):
+@pytest.mark.parametrize(("count_max", "expected"), [(1, ["missed"]), (0, [])])
+async def test_the_latest_direct_chats_are_read_though_nobody_names_them(
+    rig, monkeypatch, count_max, expected
+):
+    monkeypatch.setattr(feed, "DIRECT_CHATS_MAX", count_max)
+    rig.direct = None
+    async with listening_agent("mattermost", rig, monkeypatch) as agent:
+        for text in ("first", "second"):
+            await rig.say(text, direct=True)
+            await agent.hear(text)
+        await agent.stop()
+        rig.server.keep(DANA, "missed", DIRECT)
+        assert texts(await agent.start()) == expected
+
+
+async def test_a_chat_that_cannot_be_read_is_reported_and_holds_up_no_other(agent, server):
     agent.chats.append(CLOSED)
     await agent.stop()
     server.keep(DANA, "missed")
     assert texts(await agent.start()) == ["missed"]
+    ((chat, trouble),) = agent.account.listener.chat_troubles.items()
+    assert (chat, "add the bot to its team" in trouble) == (CLOSED, True)
+
+
+async def test_a_refused_chat_is_read_once_a_message_comes_from_it(agent, rig, server):
+    agent.chats = [rig.chat]
+    await agent.stop()
+    server.keep(DANA, "missed")
+    server.faults["history"].append(403)
+    assert await agent.start() == []
+    assert texts(await agent.heard()) == ["missed"]
+    assert agent.account.listener.chat_troubles == {}
 
 
 async def test_a_gap_is_read_only_so_far_back(agent, server):
@@ -72,9 +99,3 @@ async def test_what_a_socket_gave_before_it_ended_is_stored(agent, server):
     await until(lambda: not server.faults["channel"])
     server.drop()
     assert await agent.hear("In no wanted chat") == []
-
-
-async def test_a_newer_cursor_is_refused(agent):
-    await agent.account.listener.take([], json.dumps({"version": 2, "spans": 5}).encode())
-    with pytest.raises(Fatal, match="upgrade sion"):
-        await agent.start()

@@ -16,7 +16,7 @@ from sion.addresses import http_url
 from sion.channels import SendFailed, Setting, Throttled
 from sion.channels.adapters import Fatal
 from sion.channels.discord.limits import Limits
-from sion.channels.rest import FILE_SECONDS_MAX, Answer, Rest, base_url, well_formed
+from sion.channels.rest import Answer, Rest, base_url, unless_refused, well_formed
 
 PATIENCE_SECONDS = 1
 """Enough for the limit on all requests, and for one reaction after another."""
@@ -57,15 +57,8 @@ class Api:
         return self.rest.decoded(await self.request(method, path, **request), kind)
 
     async def find(self, path: str, kind: type[T], **request: Any) -> T | None:
-        """None for what is not there, or is not for this bot to see."""
-        try:
-            return await self.call(
-                "GET", path, kind, patience_seconds=READING_PATIENCE_SECONDS, **request
-            )
-        except SendFailed as error:
-            if error.final:
-                return None
-            raise
+        patient = {"patience_seconds": READING_PATIENCE_SECONDS}
+        return await unless_refused(self.call("GET", path, kind, **patient, **request))
 
     async def request(
         self, method: str, path: str, patience_seconds: float = PATIENCE_SECONDS, **request: Any
@@ -106,8 +99,4 @@ class Api:
         is_discords = url.scheme == "https" and url.host in _FILE_HOSTS
         if not (is_discords or url.origin() == self._base.origin()):
             raise SendFailed("it is not a file that Discord keeps", final=True)
-        answer = await self.rest.exchange("GET", url, seconds=FILE_SECONDS_MAX, bytes_max=bytes_max)
-        if answer.status != 200:
-            cause = f"Discord's store of files answered {answer.status}"
-            raise SendFailed(cause, final=answer.status < 500)
-        return answer.body
+        return await self.rest.file(url, bytes_max)

@@ -1,15 +1,14 @@
 """Discord's messages as ours."""
 
 import re
-from collections import OrderedDict
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from sion.channels import Author
 from sion.channels.discord.api import Api
 from sion.channels.discord.shapes import Channel, Post, Role, Said, User, seconds_of
 from sion.channels.messages import Address, Attachment, Message
-
-LOOKUPS_KEPT_MAX = 2048
+from sion.channels.recent import Recent
 
 _DEFAULT, _REPLY = 0, 19
 
@@ -17,9 +16,9 @@ T = TypeVar("T")
 
 
 class Interpreter:
-    def __init__(self, api: Api, me: User) -> None:
+    def __init__(self, api: Api, me: User, clock: Callable[[], float]) -> None:
         self._api, self._me = api, me
-        self._found = OrderedDict[str, Any]()
+        self._found = Recent[tuple[Any]](clock, 3600)
 
     async def message_of(self, post: Post, *, is_edit: bool = False) -> Message | None:
         said, author = post.said, _author(post)
@@ -91,14 +90,11 @@ class Interpreter:
         return None
 
     async def _find(self, path: str, kind: type[T]) -> T | None:
-        if path in self._found:
-            self._found.move_to_end(path)
-            return cast("T | None", self._found[path])
+        if known := self._found.get(path):
+            return cast("T | None", known[0])
         found = await self._api.find(path, kind)
         if found or kind is Post:  # a channel may be opened to the bot later
-            self._found[path] = found
-            if len(self._found) > LOOKUPS_KEPT_MAX:
-                self._found.popitem(last=False)
+            self._found.put(path, (found,))
         return found
 
 

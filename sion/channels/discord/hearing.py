@@ -1,18 +1,20 @@
 """A session with Discord: begun or resumed, and caught up from history where it is new."""
 
+import asyncio
 import sys
 from contextlib import AsyncExitStack
 
-import msgspec
 from msgspec import Struct
 
 from sion.channels import SendFailed, Setting, Throttled
-from sion.channels.adapters import Fatal, Inlet
+from sion.channels.adapters import Inlet
+from sion.channels.cursors import Cursor, cursor_of, latest
 from sion.channels.discord.api import Api
 from sion.channels.discord.events import Interpreter
 from sion.channels.discord.gateway import Connection, Frame, Op, connect
 from sion.channels.discord.history import pages_after
 from sion.channels.discord.shapes import Post, User, seconds_of, snowflake_at
+from sion.channels.feed import GAP_SECONDS_MAX
 from sion.channels.messages import Message
 from sion.channels.rest import PAUSE_SECONDS_MAX, well_formed
 
@@ -23,11 +25,8 @@ SESSIONS_SPARED = 100
 SESSION_GAP_SECONDS = 5
 OVERLAP_SECONDS = 10
 """Channels' messages do not arrive in the order of their ids."""
-CATCH_UP_SECONDS_MAX = 7 * 24 * 3600
-"""Less than the inbox remembers, so that the overlap is never taken twice."""
 DIRECT_CHATS_MAX = 200
-
-_VERSION = 1
+WANTED_CHATS_MAX = 1000
 
 
 class _Session(Struct):
@@ -35,8 +34,7 @@ class _Session(Struct):
     resume_gateway_url: str
 
 
-class _Cursor(Struct):
-    version: int
+class _Cursor(Cursor):
     session: _Session | None = None
     sequence: int = 0
     identified_seconds: float = 0
@@ -45,8 +43,10 @@ class _Cursor(Struct):
     heard_seconds: float = 0
     """When the latest message was sent, of those before which none is missing."""
     is_behind: bool = False
-    direct_chats: list[str] = []
+    direct_chats: tuple[str, ...] = ()
     """The latest last. Discord lists none for a bot."""
+    wanted_chats: tuple[str, ...] = ()
+    """Also by earlier processes, since all chats have one `heard_seconds`."""
 
 
 class _Allowance(Struct):
@@ -62,10 +62,8 @@ class _Gateway(Struct):
 class Hearing:
     def __init__(self, api: Api, me: User, inlet: Inlet, setting: Setting) -> None:
         self._api, self._inlet, self._setting = api, inlet, setting
-        self._interpreter = Interpreter(api, me)
-        self._cursor = msgspec.json.decode(inlet.cursor or b'{"version":1}', type=_Cursor)
-        if self._cursor.version != _VERSION:
-            raise Fatal("a newer sion has read this Discord bot; upgrade this one")
+        self._interpreter = Interpreter(api, me, setting.clock)
+        self._cursor = cursor_of(inlet, _Cursor)
 
     async def run(self) -> None:
         """For one connection."""
@@ -73,12 +71,22 @@ class Hearing:
             session = self._cursor.session
             connection = await (self._resume(session, stack) if session else self._begin(stack))
             try:
-                while event := await connection.next_event():
-                    await self._hear(event)
+                async with asyncio.TaskGroup() as tasks:
+                    noting = tasks.create_task(self._note_chats())
+                    while event := await connection.next_event():
+                        await self._hear(event)
+                    noting.cancel()
             finally:
                 if connection.ended_session:
                     self._cursor.session = None
                     await self._take([])
+
+    async def _note_chats(self) -> None:
+        chats = frozenset[str]()
+        while True:
+            chats = await self._inlet.other_chats(chats)
+            self._cursor.wanted_chats = latest(self._cursor.wanted_chats, chats, WANTED_CHATS_MAX)
+            await self._take([])
 
     async def _begin(self, stack: AsyncExitStack) -> Connection:
         cursor, clock = self._cursor, self._setting.clock
@@ -113,13 +121,13 @@ class Hearing:
 
     async def _hear(self, event: Frame) -> None:
         cursor, is_edit = self._cursor, event.t == "MESSAGE_UPDATE"
-        cursor.sequence = event.s or cursor.sequence
         if event.t == "READY":
             cursor.session = well_formed(event.d, _Session)
             cursor.is_behind = bool(cursor.first_seconds)
             cursor.first_seconds = cursor.first_seconds or self._api.answered_seconds
             cursor.identified_seconds = self._setting.clock()
         if is_greeting := event.t in ("READY", "RESUMED"):
+            cursor.sequence = event.s or cursor.sequence
             await self._take([])
         if cursor.is_behind:
             await self._catch_up()
@@ -127,6 +135,8 @@ class Hearing:
             self._inlet.caught_up()
         elif (is_edit or event.t == "MESSAGE_CREATE") and (post := well_formed(event.d, Post)):
             message = await self._interpreter.message_of(post, is_edit=is_edit)
+            # Only now, since the cursor may be stored while a message is looked into.
+            cursor.sequence = event.s or cursor.sequence
             cursor.heard_seconds = max(cursor.heard_seconds, seconds_of(post.id))
             # A link's preview or a pin is an update too.
             if message and (post.edited_timestamp or not is_edit):
@@ -136,9 +146,9 @@ class Hearing:
         """Live events wait meanwhile, so that each chat's messages stay in order."""
         cursor, now = self._cursor, self._api.answered_seconds
         start = max(
-            cursor.first_seconds, cursor.heard_seconds - OVERLAP_SECONDS, now - CATCH_UP_SECONDS_MAX
+            cursor.first_seconds, cursor.heard_seconds - OVERLAP_SECONDS, now - GAP_SECONDS_MAX
         )
-        chats = self._inlet.chats.union(cursor.direct_chats)
+        chats = self._inlet.chats.union(cursor.wanted_chats, cursor.direct_chats)
         async for posts in pages_after(self._api, chats, snowflake_at(start)):
             messages = [await self._interpreter.message_of(each) for each in posts]
             await self._inlet.take([each for each in messages if each])
@@ -147,7 +157,6 @@ class Hearing:
 
     async def _take(self, messages: list[Message]) -> None:
         cursor = self._cursor
-        for chat in (each.address.chat for each in messages if each.is_direct):
-            others = [each for each in cursor.direct_chats if each != chat]
-            cursor.direct_chats = [*others, chat][-DIRECT_CHATS_MAX:]
-        await self._inlet.take(messages, msgspec.json.encode(cursor))
+        direct = (each.address.chat for each in messages if each.is_direct)
+        cursor.direct_chats = latest(cursor.direct_chats, direct, DIRECT_CHATS_MAX)
+        await self._inlet.take(messages, bytes(cursor))

@@ -10,13 +10,12 @@ from email.message import Message as Mail
 from functools import partial
 from typing import TypeVar
 
-import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from sion.agent.cancelling import to_the_end
 from sion.channels import SendFailed, Setting, Throttled
 from sion.channels.adapters import Adapter, Fatal, Inlet, Rate
+from sion.channels.cursors import Cursor, cursor_of
 from sion.channels.email import ADDRESS, mime, smtp
 from sion.channels.email.imap import Entry, Mailbox
 from sion.channels.email.incoming import Ignored, Recipient, with_body
@@ -35,7 +34,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-class _Cursor(Struct, frozen=True, tag=1, tag_field="version"):
+class _Cursor(Cursor):
     validity: int
     uid: int
     arrived_seconds: float
@@ -63,8 +62,8 @@ class Email(Adapter):
 
     async def listen(self, inlet: Inlet) -> None:
         async with self._mailbox() as mailbox:
-            cursor = await self._start(mailbox, inlet.cursor)
-            await inlet.take([], msgspec.json.encode(cursor))
+            cursor = await self._start(mailbox, inlet)
+            await inlet.take([], bytes(cursor))
             while True:
                 for entry in await _call(mailbox, partial(mailbox.after, cursor.uid)):
                     message = None
@@ -73,9 +72,9 @@ class Email(Adapter):
                     latest = max(cursor.arrived_seconds, entry.arrived_seconds)
                     cursor = replace(cursor, uid=entry.uid, arrived_seconds=latest)
                     if message:
-                        await inlet.take([message], msgspec.json.encode(cursor))
+                        await inlet.take([message], bytes(cursor))
                 cursor = replace(cursor, floor_seconds=0)
-                await inlet.take([], msgspec.json.encode(cursor))
+                await inlet.take([], bytes(cursor))
                 inlet.caught_up()
                 await self._setting.sleep(self._poll_seconds)
 
@@ -128,11 +127,11 @@ class Email(Adapter):
         finally:
             mailbox.close()
 
-    async def _start(self, mailbox: Mailbox, stored: bytes | None) -> _Cursor:
-        if stored is None:
+    async def _start(self, mailbox: Mailbox, inlet: Inlet) -> _Cursor:
+        if inlet.cursor is None:
             last = await _call(mailbox, mailbox.last) or Entry(0, 0, 0)
             return _Cursor(mailbox.validity, last.uid, last.arrived_seconds + 1)
-        cursor = msgspec.json.decode(stored, type=_Cursor)
+        cursor = cursor_of(inlet, _Cursor)
         if cursor.validity == mailbox.validity:
             return cursor
         # What is read again is known by its Message-ID, but only for so long.

@@ -3,7 +3,7 @@
 import json
 
 from sion.channels.adapters import Ability, Messenger, Variable
-from sion.channels.matrix.markup import Html
+from sion.channels.matrix.markup import MatrixHtml
 from sion.channels.splitting import Limit
 
 MESSENGER = Messenger(
@@ -24,7 +24,7 @@ MESSENGER = Messenger(
     | Ability.FILES
     | Ability.HISTORY
     | Ability.KEYED_POSTS,
-    markup=Html(),
+    markup=MatrixHtml(),
     # An event has 65,536 bytes of JSON, and also holds the Markdown, at up to six a character.
     limit=Limit(8000, lambda html: len(json.dumps(html, ensure_ascii=False).encode())),
     file_bytes_max=50 << 20,

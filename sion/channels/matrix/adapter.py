@@ -46,7 +46,7 @@ class _Uploaded(Struct):
 
 class Matrix(Adapter):
     def __init__(self, api: Api, setting: Setting) -> None:
-        self._api, self._setting, self._rooms = api, setting, Rooms(api)
+        self._api, self._setting, self._rooms = api, setting, Rooms(api, setting.clock)
         self._me = ""
         self._edited_seconds = 0.0
         self._typing_in: set[str] = set()

@@ -10,7 +10,7 @@ from yarl import URL
 
 from sion.addresses import http_url
 from sion.channels import SendFailed
-from sion.channels.rest import FILE_SECONDS_MAX, Answer, Rest, base_url, well_formed
+from sion.channels.rest import FILE_SECONDS_MAX, Answer, Rest, base_url, unless_refused, well_formed
 
 _WAY_IN = "log in as the agent's account again, and set MATRIX_ACCESS_TOKEN to the new token"
 _WAYS_OUT = {
@@ -47,13 +47,7 @@ class Api:
         return self._rest.decoded(self._checked(answer), kind)
 
     async def find(self, path: Sequence[str], kind: type[T], **request: Any) -> T | None:
-        """None for what is not there, or is not for this account to see."""
-        try:
-            return await self.call("GET", path, kind, **request)
-        except SendFailed as error:
-            if error.final:
-                return None
-            raise
+        return await unless_refused(self.call("GET", path, kind, **request))
 
     async def media(self, server: str, name: str, bytes_max: int) -> bytes:
         limits: dict[str, Any] = {"seconds": FILE_SECONDS_MAX, "bytes_max": bytes_max}
@@ -63,9 +57,7 @@ class Api:
             store = http_url(answer.headers.get("Location", ""), self._base)
             if store.scheme != "https" and store.origin() != self._base.origin():
                 raise SendFailed("the homeserver keeps it at an unencrypted address", final=True)
-            answer = await self._rest.exchange("GET", store, **limits)
-            if answer.status != 200:
-                raise SendFailed(f"the homeserver's store of files answered {answer.status}")
+            return await self._rest.file(store, bytes_max)
         return self._checked(answer).body
 
     async def _exchange(

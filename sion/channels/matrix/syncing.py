@@ -5,12 +5,13 @@ import json
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
-import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
 from sion.channels import SendFailed, Setting, Throttled
-from sion.channels.adapters import Fatal, Inlet
+from sion.channels.adapters import Inlet
+from sion.channels.cursors import Cursor, cursor_of, latest
 from sion.channels.matrix.api import Api
 from sion.channels.matrix.events import message_of
 from sion.channels.matrix.rooms import Rooms
@@ -26,15 +27,13 @@ FIRST_SYNC_SECONDS_MAX = 120
 JOIN_RETRY_SECONDS = 60
 WARNED_ROOMS_MAX = 200
 
-_VERSION = 1
 _NOTHING = {"not_types": ["*"]}
 _TYPES = {"types": ["m.room.message", "m.room.encrypted", "m.room.member"]}
 
 
-class _Cursor(Struct):
-    version: int
+class _Cursor(Cursor):
     since: str = ""
-    warned: list[str] = []
+    warned: tuple[str, ...] = ()
     """The rooms that were told that encrypted messages cannot be read."""
 
 
@@ -73,10 +72,8 @@ class Syncer:
     ) -> None:
         self._api, self._rooms, self._me, self._inlet = api, rooms, me, inlet
         self._setting, self._warn_of_encryption = setting, warn_of_encryption
-        self._cursor = msgspec.json.decode(inlet.cursor or b'{"version":1}', type=_Cursor)
-        if self._cursor.version != _VERSION:
-            raise Fatal("a newer sion has read this Matrix account; upgrade this one")
-        self._joining: dict[str, asyncio.Task[None]] = {}
+        self._cursor = cursor_of(inlet, _Cursor)
+        self._joining: set[str] = set()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -94,7 +91,7 @@ class Syncer:
                 self._inlet.caught_up()
                 wait_seconds = POLL_SECONDS
 
-    async def _sync(self, wait_seconds: int, latest: str) -> Sync:
+    async def _sync(self, wait_seconds: int, newest: str) -> Sync:
         query = {
             "filter": _filter({**_TYPES, "limit": TIMELINE_MAX}),
             "since": self._cursor.since,
@@ -105,12 +102,12 @@ class Syncer:
             return await self._api.call("GET", ["sync"], Sync, params=query, seconds=seconds)
         except SendFailed as error:
             if error.status == 400:  # the homeserver no longer knows the token, as after a move
-                await self._take([], latest)
+                await self._take([], newest)
             raise
 
     async def _take(self, messages: list[Message], since: str) -> None:
         self._cursor.since = since
-        await self._inlet.take(messages, msgspec.json.encode(self._cursor))
+        await self._inlet.take(messages, bytes(self._cursor))
 
     async def _read(self, room: str, timeline: Events) -> list[Message]:
         events, messages = events_of(timeline.events), []
@@ -165,14 +162,19 @@ class Syncer:
         if room not in warned and (room in self._inlet.chats or await self._rooms.is_direct(room)):
             with suppress(SendFailed, Throttled):  # the next encrypted message tries again
                 await self._warn_of_encryption(room)
-                self._cursor.warned = [*warned, room][-WARNED_ROOMS_MAX:]
+                self._cursor.warned = latest(warned, [room], WARNED_ROOMS_MAX)
 
     def _note_invitations(self, sync: Sync, group: asyncio.TaskGroup) -> None:
         for room, invited in sync.rooms.invite.items():
             state = events_of(invited.invite_state.events)
             is_direct = any(each.state_key == self._me and each.content.is_direct for each in state)
-            if room not in self._joining or self._joining[room].done():
-                self._joining[room] = group.create_task(self._accept(room, is_direct))
+            if room not in self._joining:
+                self._joining.add(room)
+                accepting = group.create_task(self._accept(room, is_direct))
+                accepting.add_done_callback(partial(self._end_joining, room))
+
+    def _end_joining(self, room: str, _: object) -> None:
+        self._joining.remove(room)
 
     async def _accept(self, room: str, is_direct: bool) -> None:
         """Apart from the syncs, since the room's own server may be slow or gone."""

@@ -11,7 +11,7 @@ from sion.channels.feed import Feed
 from sion.channels.mattermost.api import Api, FileInfo, Page, Post, User
 from sion.channels.mattermost.reading import Reader
 from sion.channels.messages import Address, Attachment, Message
-from sion.channels.rest import FILE_SECONDS_MAX, open_session
+from sion.channels.rest import FILE_SECONDS_MAX, open_session, unless_refused
 from sion.channels.splitting import Chunk
 
 POSTS_SEARCHED = 60
@@ -118,10 +118,5 @@ class Mattermost(Adapter):
 
     async def _edit(self, post_id: str, text: str) -> bool:
         """False if it was deleted, or the server allows no more edits of it."""
-        try:
-            await self._api.exchange("PUT", f"posts/{post_id}/patch", json={"message": text})
-        except SendFailed as error:
-            if error.final:
-                return False
-            raise
-        return True
+        patching = self._api.exchange("PUT", f"posts/{post_id}/patch", json={"message": text})
+        return await unless_refused(patching) is not None

@@ -2,13 +2,12 @@
 
 import re
 
-from sion.channels.markup import BARE_URL, Markup, fenced
+from sion.channels.markup import BARE_URL, SILENT_AT, Markup, fenced
 
 _ENTITY = re.compile(r"&(?=#?\w+;)")
 _MARKS = re.compile(rf"[\\`*\[\]<~]|(?<![^\W_])_|_(?![^\W_])|{_ENTITY.pattern}")
 _MENTION = re.compile("(?<![A-Za-z0-9])@")
 _EVERYONE = re.compile(r"@(?=(?:all|channel|here)\b)", re.IGNORECASE)
-_SILENT_AT = "@\u200b"
 
 
 class Markdown(Markup):
@@ -16,7 +15,7 @@ class Markdown(Markup):
         return "".join(
             _ENTITY.sub("%26", part.replace("@", "%40"))
             if index % 2
-            else _MENTION.sub(_SILENT_AT, _MARKS.sub(r"\\\g<0>", part))
+            else _MENTION.sub(SILENT_AT, _MARKS.sub(r"\\\g<0>", part))
             for index, part in enumerate(BARE_URL.split(raw))
         )
 
@@ -24,10 +23,10 @@ class Markdown(Markup):
         """The server may see no code here, as when a URL runs into the first backtick."""
         ticks = "`" * (max(map(len, re.findall("`+", raw)), default=0) + 1)
         space = " " * ("`" in raw)
-        return f"{ticks}{space}{_MENTION.sub(_SILENT_AT, raw)}{space}{ticks}"
+        return f"{ticks}{space}{_MENTION.sub(SILENT_AT, raw)}{space}{ticks}"
 
     def block(self, raw: str, language: str) -> str:
-        return fenced(_EVERYONE.sub(_SILENT_AT, raw), language)
+        return fenced(_EVERYONE.sub(SILENT_AT, raw), language)
 
     def heading(self, inner: str) -> str:
         return f"#### {inner}"

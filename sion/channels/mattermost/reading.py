@@ -8,13 +8,13 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from sion.channels import Author, SendFailed, Setting
+from sion.channels import Author, Setting
 from sion.channels.feed import Backlog, unhurried
 from sion.channels.mattermost.api import Api, Event, FileInfo, Page, Post, User
 from sion.channels.mentions import prose
 from sion.channels.messages import Address, Attachment, Message
 from sion.channels.recent import Recent
-from sion.channels.rest import well_formed
+from sion.channels.rest import unless_refused, well_formed
 
 PAGE_SIZE = 200
 PAGES_MAX = 25
@@ -113,11 +113,8 @@ class Reader:
         if found := known.get(id_):
             return found
         ask = partial(self._api.exchange, "GET", f"{path}/{id_}")
-        try:
-            found = well_formed((await unhurried(ask, self._setting)).body, kind)
-        except SendFailed as error:
-            if not error.final:
-                raise
+        answer = await unless_refused(unhurried(ask, self._setting))
+        found = well_formed(answer.body, kind) if answer else None
         return found and known.put(id_, found)
 
 

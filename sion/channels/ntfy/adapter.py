@@ -8,11 +8,12 @@ from typing import Any
 
 import aiohttp
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 from yarl import URL
 
 from sion.channels import SendFailed, Setting
 from sion.channels.adapters import Adapter, Fatal, Inlet
+from sion.channels.cursors import Cursor, cursor_of
 from sion.channels.messages import Address, Attachment
 from sion.channels.ntfy import TOPIC
 from sion.channels.ntfy.events import BOT_TAG, Event, event_of, message_of
@@ -23,6 +24,7 @@ from sion.channels.rest import (
     Rest,
     base_url,
     open_session,
+    well_formed,
 )
 from sion.channels.splitting import Chunk
 
@@ -39,8 +41,8 @@ class _Refusal(Struct):
     error: str = ""
 
 
-class _Cursor(Struct, tag=1, tag_field="version"):
-    since: dict[str, str] = {}
+class _Cursor(Cursor):
+    since: dict[str, str] = field(default_factory=dict)
     """By topic: its last message's id, or before it has had one a time of the server's."""
 
 
@@ -99,12 +101,12 @@ class Ntfy(Adapter):
         if not topics:
             inlet.caught_up()
             return
-        cursor = msgspec.json.decode(inlet.cursor or b"{}", type=_Cursor)
+        cursor = cursor_of(inlet, _Cursor)
 
         async def take(events: Sequence[Event]) -> None:
             cursor.since |= {each.topic: each.id for each in events}
             messages = filter(None, (message_of(each, self._name) for each in events))
-            await inlet.take(list(messages), msgspec.json.encode(cursor))
+            await inlet.take(list(messages), bytes(cursor))
 
         async with self._subscription(topics) as lines:
             async for event in (event_of(line) async for line in lines):
@@ -153,9 +155,7 @@ class Ntfy(Adapter):
 
     def _check(self, answer: Answer) -> None:
         if answer.status != 200:
-            said = ""
-            with suppress(SendFailed):
-                said = self._rest.decoded(answer, _Refusal).error
+            said = (well_formed(answer.body, _Refusal) or _Refusal()).error
             raise self._rest.failure(answer, said, _WAY_TO_ACCESS * (answer.status == 403))
 
 

@@ -2,11 +2,11 @@
 
 import re
 
-import msgspec
 from msgspec import Struct
 
 from sion.channels import Author
 from sion.channels.messages import Address, Attachment, Message
+from sion.channels.rest import well_formed
 
 BOT_TAG = "robot"
 """The apps show it as an emoji."""
@@ -32,10 +32,7 @@ class Event(Struct, frozen=True):
 
 
 def event_of(line: bytes) -> Event | None:
-    try:
-        return msgspec.json.decode(line, type=Event)
-    except (ValueError, RecursionError):
-        return None
+    return well_formed(line, Event)
 
 
 def message_of(event: Event, own_tag: str) -> Message | None:

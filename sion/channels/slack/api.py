@@ -74,17 +74,8 @@ class Api:
         return self.rest.decoded(answer, kind)
 
     async def get_file(self, url: str, bytes_max: int) -> bytes:
-        answer = await self.rest.exchange(
-            "GET",
-            self._own(url),
-            seconds=FILE_SECONDS_MAX,
-            bytes_max=bytes_max,
-            headers=self._authorization(BOT_TOKEN),
-        )
-        if answer.status != 200:
-            cause = f"Slack answered {answer.status} for the file; {_WAYS_OUT['missing_scope']}"
-            raise SendFailed(cause, final=answer.status < 500)
-        return answer.body
+        way_out, headers = _WAYS_OUT["missing_scope"], self._authorization(BOT_TOKEN)
+        return await self.rest.file(self._own(url), bytes_max, way_out, headers=headers)
 
     async def put_file(self, url: str, content: bytes) -> None:
         answer = await self.rest.exchange(

@@ -2,7 +2,7 @@
 
 from sion.channels.adapters import Ability, Messenger, Rate, Variable
 from sion.channels.splitting import Limit
-from sion.channels.telegram.markup import TEXT_UNITS_MAX, Html, size_of
+from sion.channels.telegram.markup import TEXT_UNITS_MAX, TelegramHtml, size_of
 
 MESSENGER = Messenger(
     name="telegram",
@@ -26,7 +26,7 @@ MESSENGER = Messenger(
         | Ability.FILES
         | Ability.HISTORY
     ),
-    markup=Html(),
+    markup=TelegramHtml(),
     limit=Limit(TEXT_UNITS_MAX, size_of),
     file_bytes_max=50_000_000,
     rates=(Rate(30, 1),),

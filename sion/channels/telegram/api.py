@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import aiohttp
@@ -10,7 +9,14 @@ from msgspec import Raw, Struct
 
 from sion.channels import ChannelError, SendFailed
 from sion.channels.adapters import Fatal
-from sion.channels.rest import ANSWER_SECONDS_MAX, FILE_SECONDS_MAX, Answer, Rest, base_url
+from sion.channels.rest import (
+    ANSWER_SECONDS_MAX,
+    FILE_SECONDS_MAX,
+    Answer,
+    Rest,
+    base_url,
+    well_formed,
+)
 
 T = TypeVar("T")
 
@@ -76,17 +82,10 @@ class Api:
     async def file(self, path: str, bytes_max: int) -> bytes:
         if not re.fullmatch(r"[\w-][\w.-]*(/[\w-][\w.-]*)*", path):
             raise SendFailed("Telegram gives no way to download that file", final=True)
-        answer = await self._rest.exchange(
-            "GET", self._files / path, seconds=FILE_SECONDS_MAX, bytes_max=bytes_max
-        )
-        if answer.status != 200:
-            raise self._failure(answer)
-        return answer.body
+        return await self._rest.file(self._files / path, bytes_max)
 
     def _failure(self, answer: Answer) -> ChannelError:
-        said = _Envelope(ok=False)
-        with suppress(SendFailed):
-            said = self._rest.decoded(answer, _Envelope)
+        said = well_formed(answer.body, _Envelope) or _Envelope(ok=False)
         if chat := said.parameters.migrate_to_chat_id:
             return Moved(chat)
         way_out = _WAYS_OUT.get(answer.status, "")

@@ -3,10 +3,11 @@
 from contextlib import suppress
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw, field
 
 from sion.channels import ChannelError, Setting
 from sion.channels.adapters import Inlet
+from sion.channels.cursors import Cursor, cursor_of
 from sion.channels.messages import Message
 from sion.channels.telegram import shapes
 from sion.channels.telegram.api import Api
@@ -18,10 +19,10 @@ KEPT_SECONDS = 24 * 3600
 """How long Telegram keeps an update."""
 
 
-class _Cursor(Struct):
+class _Cursor(Cursor):
     offset: int | None = None
     at_seconds: float = 0
-    moved: dict[int, int] = {}
+    moved: dict[int, int] = field(default_factory=dict)
 
 
 async def follow(
@@ -29,7 +30,7 @@ async def follow(
 ) -> None:
     """`moved` gains the new ids of wanted groups that have become supergroups."""
     is_history = inlet.cursor is None
-    cursor = msgspec.json.decode(inlet.cursor or b"{}", type=_Cursor)
+    cursor = cursor_of(inlet, _Cursor)
     moved |= cursor.moved
     cursor.moved, held_seconds = moved, 0
     while True:
@@ -43,7 +44,7 @@ async def follow(
         messages = _messages(found, bot, inlet.chats, moved)
         is_last = len(updates) < UPDATES_MAX
         if is_last or not is_history:
-            await inlet.take(() if is_history else messages, msgspec.json.encode(cursor))
+            await inlet.take(() if is_history else messages, bytes(cursor))
         if held_seconds and not updates and setting.clock() - began < 1:
             await setting.sleep(1)  # a server that holds no call is not asked without a pause
         if is_last:

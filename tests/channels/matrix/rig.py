@@ -189,7 +189,7 @@ class MatrixRig(Rig):
 
 @asynccontextmanager
 async def open_rig(tmp_path_factory):
-    url = await asyncio.to_thread(synapse_url, tmp_path_factory.getbasetemp())
+    url = await asyncio.to_thread(synapse_url)
     async with aiohttp.ClientSession() as session:
         await (rig := MatrixRig()).prepare(session, url)
         server = web.Server(rig.proxy.handle, handler_cancellation=True, access_log=None)

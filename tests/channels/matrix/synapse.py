@@ -1,20 +1,13 @@
 """A real Synapse on loopback, started once for a test process. It contacts no other host."""
 
-import atexit
 import base64
 import json
 import os
-import shutil
-import socket
-import subprocess
-import time
 from functools import cache
-from urllib.request import ProxyHandler, build_opener
 
-import pytest
+from tests.channels.programs import Program
 
 SERVER_NAME = "example.test"
-START_SECONDS_MAX = 120
 
 _UNLIMITED = {"per_second": 10_000, "burst_count": 10_000}
 
@@ -52,33 +45,11 @@ def _settings(folder, port):
 
 
 @cache
-def synapse_url(base_folder):
-    """It blocks until the server answers."""
-    if not (program := shutil.which("synapse_homeserver")):
-        pytest.skip(
-            "synapse_homeserver is not on PATH; `pipx install matrix-synapse` puts it there"
-        )
-    (folder := base_folder / "synapse").mkdir(exist_ok=True)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+def synapse_url():
+    """It blocks until the server listens."""
+    program = Program("synapse_homeserver")
+    folder, port = program.folder, program.port
     (folder / "log.json").write_text(json.dumps({"version": 1, "root": {"level": "ERROR"}}))
     (folder / "homeserver.json").write_text(json.dumps(_settings(folder, port)))
-    with (folder / "output").open("w") as output:
-        process = subprocess.Popen(
-            [program, "--config-path", "homeserver.json"],
-            cwd=folder,
-            env={"PATH": os.environ["PATH"]},
-            stdout=output,
-            stderr=output,
-        )
-    atexit.register(process.wait)
-    atexit.register(process.kill)
-    url, end = f"http://127.0.0.1:{port}", time.monotonic() + START_SECONDS_MAX
-    while process.poll() is None and time.monotonic() < end:
-        try:
-            build_opener(ProxyHandler({})).open(f"{url}/health", timeout=START_SECONDS_MAX).close()
-        except OSError:
-            time.sleep(0.05)
-        else:
-            return url
-    pytest.fail(f"Synapse did not start: {(folder / 'output').read_text()[-2000:]}")
+    program.start("--config-path", "homeserver.json", PATH=os.environ["PATH"])
+    return f"http://127.0.0.1:{port}"

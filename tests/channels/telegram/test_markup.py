@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sion.channels.splitting import chunks_of
@@ -23,6 +23,7 @@ def shown(markdown):
         ("```py\na < b\n```", '<pre><code class="language-py">a &lt; b</code></pre>'),
         ("[`a`](https://example.com/?b&c)", '<a href="https://example.com/?b&amp;c">a</a>'),
         ("[you](tg://user?id=7)", "you (tg://user?id=7)"),
+        ("https://example.com/@dana/a", "https://example.com/%40dana/a"),
         ("> a\n> > b", "<blockquote>a\n\nb</blockquote>"),
         ("__init__.py", "__init__.py"),
     ],
@@ -39,6 +40,8 @@ def test_chunks_fit_rejoin_and_call_nobody(text):
 
 
 @given(st.lists(st.sampled_from(PIECES + LINKS), max_size=20).map("".join))
+@example("[@dana](http://a)")
+@example("[](http://a/@dana)")
 def test_telegram_takes_any_markdown_and_finds_no_mention(markdown):
     kinds = {entity["type"] for each in shown(markdown) for entity in each["entities"]}
     assert "mention" not in kinds
