@@ -28,6 +28,7 @@ _WORDLESS = "See what came with this message."
 
 
 def words_of(message: Message, speaker: Speaker) -> Words:
+    """All of a profile's tokens read its tasks, so even an approver speaks as in a group."""
     if message.role != "ROLE_USER":
         raise _invalid("a message to an agent has the role of the user")
     text = "\n\n".join(part.text for part in message.parts if part.text).strip()
@@ -42,7 +43,7 @@ def words_of(message: Message, speaker: Speaker) -> Words:
         raise _invalid(f"data is at most {hearing.CONTEXT_LENGTH_MAX} characters; send a file")
     if text == SHOW and speaker.may_decide:
         return Words(speaker, SHOW)
-    words = Words(speaker, text or _WORDLESS, context, uploads, is_literal=True)
+    words = Words(speaker, text or _WORDLESS, context, uploads, is_in_group=True, is_literal=True)
     try:
         hearing.check([words])
     except exchange.Refused as refused:
@@ -66,9 +67,10 @@ def as_decision(words: Words, request: str) -> Words:
     if not request:
         raise _invalid(f"this task waits for approval of a confidential call; send `{SHOW}` first")
     if command and command.name == "approve" and command.rest.lower() in ("", request):
-        return Words(words.speaker, f"/approve {request}")
+        return Words(words.speaker, f"/approve {request}", is_in_group=True)
     if command and command.name == "decline":
-        return Words(words.speaker, f"/decline {request} {command.rest.removeprefix(request)}")
+        why = command.rest.removeprefix(request)
+        return Words(words.speaker, f"/decline {request} {why}", is_in_group=True)
     raise _invalid(f"this task waits for approval; send `/approve {request}` or `/decline WHY`")
 
 

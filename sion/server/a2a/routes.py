@@ -50,6 +50,12 @@ class RpcRequest(Struct):
     params: dict[str, Any] | None = None
 
 
+class RpcProblem(Struct):
+    """`error` is JSON-RPC's error object if the body is no request, and else a text."""
+
+    error: str | dict[str, Any]
+
+
 @dataclass
 class _Call:
     """What is known of a request so far, for answering it."""
@@ -76,7 +82,11 @@ async def a2a_routes(turns: Turns, access: Access) -> AsyncIterator[Sequence[Gro
         store = await asyncio.to_thread(TaskStore, folder)
         stack.callback(store.close)
         rpc = _Rpc(tasks := Tasks(turns, store), turns).answer
-        stream: dict[str, Any] = {"body": RpcRequest, "events": "A JSON-RPC response in each."}
+        stream: dict[str, Any] = {
+            "body": RpcRequest,
+            "events": "A JSON-RPC response in each.",
+            "problem": RpcProblem,
+        }
         named = (PROFILE,)
         cards = [
             Route("GET", _CARD, "a2a_card", "The A2A card", _JSON),
@@ -120,7 +130,8 @@ class _Rpc:
             method = call.dialect.method(asked.method)
             result = await self._dispatch(request, profile, call, method, asked.params or {})
         except RpcError as error:
-            return json_response(call.error(error))
+            is_malformed = error.code in (Code.PARSE_ERROR, Code.INVALID_REQUEST)
+            return json_response(call.error(error), 400 if is_malformed else 200)
         except Exception as error:
             refused = refusal_of(error, is_insider=request[CALLER].is_insider)
             if refused.status != 500:

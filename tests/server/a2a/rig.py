@@ -98,12 +98,8 @@ def assembled(events):
 async def raw(served, method, params, version=None, **fields):
     """Each JSON-RPC response of the answer."""
     body = {"jsonrpc": "2.0", "id": 7, "method": method, "params": params} | fields
-    return await posted(served, json.dumps(body), version)
-
-
-async def posted(served, body, version=None):
     headers = {"Authorization": f"Bearer {MACHINE}"} | ({"A2A-Version": version} if version else {})
-    async with served.request("POST /v1/profiles/helper/a2a", data=body, headers=headers) as answer:
+    async with served.request("POST /v1/profiles/helper/a2a", body, headers=headers) as answer:
         text = await answer.text()
     assert answer.status == 200, text
     lines = [line[6:] for line in text.split("\n") if line.startswith("data: ")]

@@ -9,7 +9,7 @@ from a2a.utils import errors
 from sion.server.a2a import routes
 from sion.store.files import InUse
 from tests.agent.rigs import call
-from tests.server.a2a.rig import QUESTION, check_strictly, peer_at, posted, raw, text_of
+from tests.server.a2a.rig import QUESTION, check_strictly, peer_at, raw, text_of
 from tests.server.served import PAY, token_of
 
 CARD = "/.well-known/agent-card.json"
@@ -151,8 +151,7 @@ async def test_what_cannot_be_done_has_its_code(served, monkeypatch):
         (b'{"jsonrpc": "1.0", "id": null, "method": "tasks/get"}', -32600),
         (b'{"jsonrpc": "2.0", "id": {}, "method": "tasks/get"}', -32600),
     ):
-        (answer,) = await posted(served, body)
-        assert (answer["id"], answer["error"]["code"]) == (None, code)
+        assert (await served("POST /v1/profiles/helper/a2a", None, 400, data=body))["code"] == code
     monkeypatch.setattr(routes, "MESSAGE_BYTES_MAX", 100)
     await served("POST /v1/profiles/helper/a2a", {"id": "x" * 100}, 413)
     assert (await raw(served, "ListTasks", {}, "1.0"))[0]["result"]["totalSize"] == 0

@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 from datetime import timedelta
 from pathlib import Path
 
@@ -120,8 +121,29 @@ async def test_a_confidential_call_is_shown_before_it_is_approved(served, script
     with pytest.raises(errors.InvalidParamsError, match="/show"):
         await peer.send("/approve", task_id=task.id)
     assert "hosting" in text_of((await peer.send("/show", task_id=task.id)).status.message)
-    assert text_of((await peer.send("/approve", task_id=task.id)).artifacts[0]) == "Paid."
+    assert "Paid." not in str(await peer.send("/approve", task_id=task.id))
     assert await helper.remaining_usd() == 18
+    assert text_of((await peer.send("/show", context_id=task.context_id)).artifacts[0]) == "Paid."
+
+
+async def test_an_approver_s_confidential_answer_reaches_no_other_token(served, scripted, peer):
+    served.keep(scripted({"say": "heron"}), confidential=True)
+    task = await peer.send("Which bird?")
+    async with peer_at(served, token=token_of("helper")) as guest:
+        (listed,) = (await guest.list(include_artifacts=True)).tasks
+    assert listed.status.state == a2a.TASK_STATE_COMPLETED
+    assert "heron" not in str(listed)
+    assert (await served(f"GET /v1/sessions/{task.metadata['session']}"))["said"] == "heron"
+
+
+async def test_a_context_hears_new_words_after_its_tasks_are_deleted(served, scripted, sion_home):
+    served.keep(scripted({"say": "One."}, {"say": "Two."}))
+    for said in ("One.", "Two."):
+        async with peer_at(served) as peer:
+            assert text_of((await peer.send("Next.", context_id="c")).artifacts[0]) == said
+        await served.stop()
+        shutil.rmtree(sion_home / "a2a")
+        await served.restart()
 
 
 async def test_cancelling_ends_that_task_alone(served, scripted, either):
