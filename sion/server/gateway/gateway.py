@@ -42,8 +42,9 @@ class Gateway:
         self.name, self.names, self.clock = name, names, clock
         self._client, self._chain, self._urls = client, chain, urls
         self.lines = {profile: self._line(agent) for profile, agent in names.agents().items()}
-        self.numbers = itertools.count(names.started_seconds * 1_000_000)
-        """They rise across restarts, since a host takes an old one for a message it has had."""
+        # By chance, so that a late answer from before a restart fits no new message.
+        self._first_number = secrets.randbits(52)
+        self.numbers = itertools.count(self._first_number)
         self._challenges = Challenges(clock)
         self._verifier = BatchVerifier()
         self._proving = asyncio.Semaphore(PROOFS_MAX)
@@ -77,7 +78,7 @@ class Gateway:
             await asyncio.to_thread(self.names.claim, said.profile, said.agent)
         line = self.lines.setdefault(said.profile, Line(watch, self.clock))
         line.give_to(lease := Lease(line, said.machine, keys), watch)
-        return Grant(self._token_for(said.profile, lease))
+        return Grant(self._token_for(said.profile, lease), self._first_number)
 
     def lease_of(self, token: str) -> Lease:
         if lease := self._leases.get(_TOKEN.digest(token.encode(errors="replace"))):

@@ -2,18 +2,16 @@
 
 import asyncio
 import dataclasses
-import secrets
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 import aiohttp
-from msgspec import Struct
 
 from sion.chat.chats import Chats
 from sion.chat.commands import command_of
-from sion.chat.exchange import Follower, Outcome, Speaker
+from sion.chat.exchange import Follower, NotAllowed, Outcome, Speaker, Words
 from sion.client import NodeUnreachable
 from sion.crypto.hashing import Domain
 from sion.errors import SionError
@@ -21,21 +19,15 @@ from sion.profiles.store import Profile
 from sion.server import messages
 from sion.server.gateway import protocol as p
 from sion.server.gateway.link import Link
+from sion.server.gateway.place import Place, taken_place
 from sion.server.gateway.reporting import Reporter, Sleep, is_passing, pauses
 from sion.server.messages import MessageAnswer, SharedFile
 from sion.server.refusals import Refused, refusal_of
-from sion.store.documents import read_document, write_document
-from sion.store.files import InUse, locked, sion_home
 
-MACHINE_VERSION = 1
 FILES_BYTES_MAX = 8 << 20
 """In one answer."""
 
 _GATEWAY = Domain("gateway url")
-
-
-class _Machine(Struct):
-    id: p.Hex
 
 
 async def host(
@@ -52,11 +44,11 @@ async def host(
     # By its URL, since one gateway could call itself by another's name.
     tag = _GATEWAY.digest(url.encode())[:8].hex()
     with ExitStack() as stack:
-        machine = await asyncio.to_thread(_take_place, stack, f"{profile.name}.{tag}")
+        place = await asyncio.to_thread(stack.enter_context, taken_place(f"{profile.name}.{tag}"))
         # Every message that it holds may need a connection besides the poll's.
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
-            link = Link(http, url, machine)
-            await _Host(chats, profile, link, tag, tell, may_decide, sleep).run()
+            link = Link(http, url, place.machine)
+            await _Host(chats, profile, link, place, tag, tell, may_decide, sleep).run()
 
 
 @dataclasses.dataclass
@@ -64,6 +56,7 @@ class _Host:
     chats: Chats
     profile: Profile
     link: Link
+    place: Place
     tag: str
     tell: Callable[[str], None]
     may_decide: bool
@@ -87,15 +80,16 @@ class _Host:
             await asyncio.gather(*self._held.values(), return_exceptions=True)
 
     async def _stay_connected(self) -> None:
-        waits, is_proven = pauses(), False
+        waits, is_proven, offset = pauses(), False, 0
         while True:
             try:
                 if not is_proven:
-                    await self.link.prove(self.chats.runtimes, self.profile)
+                    first = await self.link.prove(self.chats.runtimes, self.profile)
+                    offset = await asyncio.to_thread(self.place.offset_for, first)
                     is_proven = True
                     self._tell_connected()
                 for delivery in await self.link.poll(frozenset(self._held)):
-                    self._begin(delivery)
+                    self._begin(delivery, delivery.number + offset)
                 self._tell_connected()
                 waits = pauses()
                 continue
@@ -109,22 +103,24 @@ class _Host:
                 self._tell_once(f"waiting: {refused}")
             await self.sleep(next(waits))
 
-    def _begin(self, delivery: p.Delivery) -> None:
+    def _begin(self, delivery: p.Delivery, own_number: int) -> None:
         if (number := delivery.number) in self._held:
             return
         if len(self._held) >= p.HELD_MAX:
             raise Refused(429, "this host has no room for another message")
-        self._held[number] = task = asyncio.create_task(self._handle(delivery))
+        self._held[number] = task = asyncio.create_task(self._handle(delivery, own_number))
         task.add_done_callback(lambda _: self._held.pop(number))
 
-    async def _handle(self, delivery: p.Delivery) -> None:
+    async def _handle(self, delivery: p.Delivery, own_number: int) -> None:
         reporter, message = Reporter(self.link, delivery.number, self.sleep), delivery.message
-        sent_seconds = self.chats.runtimes.shared.clock() - delivery.age_seconds
+        speaker = Speaker("a gateway's caller", f"gateway:{self.link.gateway}", self.may_decide)
+        sent = self.chats.runtimes.shared.clock() - delivery.age_seconds
+        words = dataclasses.replace(message.words(speaker), number=own_number, at_seconds=sent)
         reporting = asyncio.create_task(reporter.run())
         try:
             # Only the last answer can be given again, so the next turn waits for its report.
             async with self._in_order(message):
-                reporter.end(await self._answer(delivery, sent_seconds, reporter))
+                reporter.end(await self._answer(message, words, reporter))
                 await reporting
         finally:
             reporting.cancel()
@@ -135,18 +131,16 @@ class _Host:
         return self._conversations.setdefault(message.conversation, asyncio.Lock())
 
     async def _answer(
-        self, delivery: p.Delivery, sent_seconds: float, reporter: Reporter
+        self, message: messages.MessageBody, words: Words, reporter: Reporter
     ) -> MessageAnswer | p.Failure:
-        message, name = delivery.message, delivery.message.conversation
-        speaker = Speaker("a gateway's caller", f"gateway:{self.link.gateway}", self.may_decide)
-        words = dataclasses.replace(
-            message.words(speaker), number=delivery.number, at_seconds=sent_seconds
-        )
+        name = message.conversation
         follower = messages.follower_of(name, reporter.emit) if message.stream else Follower()
         try:
             conversation = f"gateway:{self.tag}:{name}"
             outcome = await self.chats.turn(self.profile.name, conversation, [words], follower)
             return await asyncio.to_thread(_answer_of, name, outcome)
+        except NotAllowed as error:
+            return p.Failure(f"{error}; callers are approvers if the host has --approve", 403)
         except Exception as error:
             refused = refusal_of(error)
             return p.Failure(str(refused), refused.status)
@@ -159,22 +153,6 @@ class _Host:
         if line != self._told:
             self._told = line
             self.tell(line)
-
-
-def _take_place(stack: ExitStack, place: str) -> str:
-    """Gives this machine's id, by which a gateway knows who may have run a message. It blocks."""
-    folder = sion_home() / "hosts"
-    try:
-        stack.enter_context(locked(folder / f"{place}.lock", wait=False))
-    except InUse:
-        raise SionError(
-            "another process here hosts that profile at that gateway; stop it first"
-        ) from None
-    with locked(folder / "lock"):
-        if not (machine := read_document(folder / "machine.json", _Machine, MACHINE_VERSION)):
-            machine = _Machine(secrets.token_hex(32))
-            write_document(folder / "machine.json", machine, MACHINE_VERSION)
-    return machine.id
 
 
 def _answer_of(conversation: str, outcome: Outcome) -> MessageAnswer:

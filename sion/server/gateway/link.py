@@ -35,8 +35,8 @@ class Link:
         self._http, self._machine = http, machine
         self._token = ""
 
-    async def prove(self, runtimes: Runtimes, profile: Profile) -> None:
-        """Of what is signed, the gateway chooses only its name and the nonce."""
+    async def prove(self, runtimes: Runtimes, profile: Profile) -> int:
+        """Gives `Grant.first_number`. The gateway chooses only its name and the nonce to sign."""
         runtime = await runtimes.of(profile)
         # Read each time, since a rotation may have added a seed.
         wallet = await asyncio.to_thread(runtime.wallets.load, profile.wallet)
@@ -53,8 +53,9 @@ class Link:
         context = p.signing_context(profile.chain)
         signature = await asyncio.to_thread(keys.sign, statement.encode(), context)
         proof = p.Proof(statement, keys.public.encoded, signature)
-        self._token = (await self._post(p.PROOFS, proof, p.Grant)).token
-        self.gateway = challenge.gateway
+        grant = await self._post(p.PROOFS, proof, p.Grant)
+        self._token, self.gateway = grant.token, challenge.gateway
+        return grant.first_number
 
     async def poll(self, holding: frozenset[int]) -> list[p.Delivery]:
         return (await self._post(p.POLLS, p.Poll(holding), p.Deliveries)).messages

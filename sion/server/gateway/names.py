@@ -1,6 +1,5 @@
 """Which agent each profile's name belongs to, kept across restarts. Everything here blocks."""
 
-import time
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,7 +17,6 @@ AGENT_NAMES_MAX = 16
 
 class _Kept(Struct):
     agents: dict[ProfileName, Hex]
-    started_seconds: int
 
 
 class Names:
@@ -29,9 +27,7 @@ class Names:
 
     def __init__(self, path: Path, pins: Mapping[str, str], *, pinned_only: bool) -> None:
         self._path, self._pins, self._pinned_only = path, pins, pinned_only
-        kept = read_document(path, _Kept, NAMES_VERSION) or _Kept({}, 0)
-        self.started_seconds = max(kept.started_seconds + 1, int(time.time()))
-        """Later than any earlier start, even if the clock was set back."""
+        kept = read_document(path, _Kept, NAMES_VERSION) or _Kept({})
         self._keep({**kept.agents, **pins})
 
     def agents(self) -> Mapping[str, str]:
@@ -55,5 +51,5 @@ class Names:
         raise Refused(409, f"{cause}; its operator can add `--pin {profile}={agent}`")
 
     def _keep(self, agents: dict[str, str]) -> None:
-        write_document(self._path, _Kept(agents, self.started_seconds), NAMES_VERSION)
+        write_document(self._path, _Kept(agents), NAMES_VERSION)
         self._agents = agents

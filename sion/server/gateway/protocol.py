@@ -19,10 +19,13 @@ TRANSFER_BYTES_MAX = 32 << 20
 QUEUE_MAX = 64
 HELD_MAX = 2 * QUEUE_MAX
 """With those such as `/stop`, which pass a full queue."""
-NAME_PATTERN = r"\A[a-z0-9][a-z0-9._-]{0,252}\Z"
 
-Hex = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
-ProfileName = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9_-]{0,59}\Z")]
+# The OpenAPI description shows these, so they must mean the same in Python and in ECMAScript.
+_END = r"$(?!\n)"
+NAME_PATTERN = r"^[a-z0-9][a-z0-9._-]{0,252}" + _END
+
+Hex = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}" + _END)]
+ProfileName = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9_-]{0,59}" + _END)]
 Number = Annotated[int, Meta(ge=0, lt=1 << 62)]
 
 
@@ -58,7 +61,10 @@ class Proof(Struct):
 
 
 class Grant(Struct):
+    """Messages are numbered up from `first_number`, which differs with each start."""
+
     token: Hex
+    first_number: Number
 
 
 class Poll(Struct):

@@ -1,3 +1,6 @@
+import json
+import re
+
 import pytest
 from msgspec.structs import replace
 
@@ -91,4 +94,11 @@ async def test_callers_and_hosts_have_tokens_of_their_own(gate, monkeypatch):
     await gate("/v1/profiles/helper/messages", {"txt": "Hello?"}, 400)
     monkeypatch.setattr(messages, "MESSAGE_BYTES_MAX", 100)
     await gate("/v1/profiles/helper/messages", {"text": "x" * 100}, 413)
-    assert p.POLLS in (await gate("/v1/openapi.json", token=""))["paths"]
+
+
+async def test_its_description_has_patterns_that_json_schema_allows(gate):
+    description = await gate("/v1/openapi.json", token="")
+    assert p.POLLS in description["paths"]
+    assert not re.search(r"\\[AZ]", json.dumps(description["components"]))
+    for agent, profile in (("a" * 64 + "\n", "x"), ("a" * 64, "x\n"), ("a" * 64, "\nx")):
+        await gate(p.CHALLENGES, p.Wish(agent, profile), 400)

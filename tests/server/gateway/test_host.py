@@ -1,5 +1,7 @@
 import asyncio
 import base64
+import shutil
+from unittest.mock import Mock
 
 import pytest
 from msgspec.structs import replace
@@ -7,7 +9,7 @@ from msgspec.structs import replace
 from sion.agent import Level
 from sion.errors import SionError
 from sion.profiles.store import Profiles
-from sion.server.gateway import host, reporting
+from sion.server.gateway import gateway, host, place, reporting
 from sion.server.gateway.lines import SILENCE_SECONDS
 from sion.server.gateway.standing import STANDING_SECONDS
 from tests.agent.rigs import call
@@ -50,7 +52,7 @@ async def test_callers_approve_only_if_the_host_lets_them(gate, scripted, helper
     gate.keep(scripted(PAY, {"say": "Paid."}), level=Level.L5)
     async with gate.hosting():
         assert (await gate.say("Pay bob."))["waiting"]["tool"] == "ledger_pay"
-        assert "approver" in await gate.say("/approve", 403)
+        assert "--approve" in await gate.say("/approve", 403)
     assert await helper.remaining_usd() == 20
     async with gate.hosting(may_decide=True):
         assert (await gate.say("/approve"))["said"] == "Paid."
@@ -130,6 +132,24 @@ async def test_it_comes_back_after_a_restart_and_a_rotation(gate, scripted, sion
         gate.now += STANDING_SECONDS
         assert (await gate.say("Three."))["said"] == "C"
         assert "rotated" in gate.told[-2]
+
+
+async def test_new_words_are_heard_whatever_a_gateway_begins_to_count_at(
+    gate, scripted, sion_home, monkeypatch
+):
+    """The clock goes back as well, and at last the host loses its files instead."""
+    gate.keep(scripted(*({"say": each} for each in "ABC")))
+    for said, first_number, now_seconds, lost in (
+        ("A", 9000, 500, "gateways"),
+        ("B", 0, 100, "hosts"),
+        ("C", 0, 600, "gateways"),
+    ):
+        monkeypatch.setattr(gateway.secrets, "randbits", Mock(return_value=first_number))
+        monkeypatch.setattr(place, "time", Mock(time_ns=Mock(return_value=now_seconds * 10**9)))
+        await gate.start()
+        async with gate.hosting():
+            assert (await gate.say("Next."))["said"] == said
+        shutil.rmtree(sion_home / lost)
 
 
 async def test_a_keyless_subagent_is_hosted_while_its_whole_lineage_stands(gate, helper, sion):
