@@ -4,12 +4,12 @@ import asyncio
 
 import click
 
-from sion.addresses import is_loopback
 from sion.agent.vault import credential
 from sion.chat.chats import open_chats
 from sion.cli.base import node_options
 from sion.cli.common import Connected, connected, note, print_line, run_stoppable
 from sion.cli.devnet import parse_address
+from sion.cli.serve import announce
 from sion.cli.unattended import runtimes
 from sion.errors import SionError
 from sion.profiles.store import Profiles, checked_name
@@ -59,12 +59,7 @@ async def gateway(
         raise SionError("with --pinned-only nobody could host; add --pin PROFILE=AGENT")
     options = Options(name, token, await _pinned(on, pins), pinned_only, [*map(gateway_url, urls)])
     async with serving_gateway(on.client, options, host, port) as url:
-        click.echo(f"serving {url}")
-        if not is_loopback(host):
-            note(
-                f"{host} is beyond loopback, and plain HTTP shows tokens and conversations to the "
-                "network; put a proxy with TLS before it"
-            )
+        announce(url, host)
         if not pinned_only:
             note("any agent of the chain can take a name that is free; --pinned-only forbids that")
         await asyncio.Event().wait()

@@ -45,15 +45,19 @@ def serve(listen: str, token_env: str, a2a: bool) -> None:
             open_chats(opened) as chats,
             serving(agents, chats, host, port, machine_token=token, extensions=extensions) as url,
         ):
-            click.echo(f"serving {url}")
+            announce(url, host)
             click.echo(f"memories at {url}/v1/accounts/{account.id}")
-            if not is_loopback(host):
-                note(
-                    f"{host} is beyond loopback, and plain HTTP shows tokens and conversations to "
-                    "the network; put a proxy with TLS before it"
-                )
             if not has_tokens:
                 note("nobody has a token yet; `sion agent profile token add PROFILE` prints one")
             await asyncio.Event().wait()
 
     with_agents(until_stopped)
+
+
+def announce(url: str, host: str) -> None:
+    click.echo(f"serving {url}")
+    if not is_loopback(host):
+        note(
+            f"{host} is beyond loopback, and plain HTTP shows tokens and conversations to the "
+            "network; put a proxy with TLS before it"
+        )

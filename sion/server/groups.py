@@ -111,6 +111,8 @@ class Site:
             response = await self._admitted(group, request, handler)
         except Exception as error:
             response = _refusing(group, request, error)
+        if request.content.exception():  # aiohttp hangs up then, and would not tell the client
+            response.force_close()
         self._metrics.requests.labels(name, response.status).inc()
         return response
 

@@ -16,7 +16,6 @@ from sion.agent.trace import trace
 from sion.api import parameters
 from sion.api.routing import Route, json_response
 from sion.chat.files import Copies
-from sion.profiles.store import Profiles
 from sion.server.access import CALLER, Access
 from sion.server.groups import Group
 from sion.server.messages import SharedFile, WaitingView, copy_name, linked
@@ -108,7 +107,7 @@ def _view(session: Session) -> SessionView:
 def _files(record: SessionRecord) -> tuple[Path, ...]:
     if record.profile is None:
         return ()
-    return Copies(Profiles().folder_of(record.profile) / "chats" / "shared").since(record.id, 0)
+    return Copies.of(record.profile).since(record.id, 0)
 
 
 def _content(record: SessionRecord, copy: str, name: str) -> bytes:

@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import logging
 
 from sion.memory.account import change_account, with_new_token
@@ -49,6 +50,14 @@ async def test_a_body_is_one_small_json_object(dana):
     for body in (b" " * (BODY_BYTES_MAX + 1), chunks()):
         assert "at most" in await dana("POST objectives", status=413, data=body)
     await dana("POST objectives", status=201, data='\ufeff{"text": "Ship"}\r\n'.encode())
+
+
+async def test_a_compressed_body_is_bounded_by_what_it_unpacks_to(dana):
+    headers = {"Authorization": f"Bearer {dana.token}", "Content-Encoding": "gzip"}
+    for body, status in ((b'{"text": "Ship"}', 201), (b" " * (BODY_BYTES_MAX + 1), 413)):
+        await dana("POST objectives", status=status, data=gzip.compress(body), headers=headers)
+    async with dana.request("POST objectives", data=b"no gzip", headers=headers) as response:
+        assert (response.status, response.headers["Connection"]) == (400, "close")
 
 
 async def test_damage_is_named_to_members_only(dana, memory, sion_home):
