@@ -103,7 +103,7 @@ async def _usage(seat: Seat) -> list[str]:
     standings = await bill.read(lambda books: books.standings_of(profile.agent, bill.today))
     for each in standings:
         budget = format_budget(each.period, each.budget)
-        lines.append(f"{format_usd(each.left)} is left of the model budget of {budget}")
+        lines.append(f"{format_usd(each.left)} USD is left of the model budget of {budget}")
     if not standings:
         lines.append(
             f"the agent has no model budget; `sion agent model-budget {profile.wallet} 5/day` "

@@ -19,6 +19,7 @@ from sion.profiles import conversations
 from sion.profiles.runtimes import Runtimes
 from sion.profiles.store import Profile
 from sion.work import runner as work
+from sion.work.store import CURSORS
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,11 @@ async def run_bridges(
         for chat in sorted(options.allow):
             if options.is_watched(watch := Address(chat).watch(name)):
                 voice.note(f"{profile.name} watches {watch}, so that chat is left to the runner")
+        if options.pairing and options.approvers is None:
+            voice.note(
+                f"whoever you pair on {messenger(name).title} may approve calls, payments too; "
+                "--approvers names who may"
+            )
         account = await accounts.of(name)
         async with open_bridge(chats, profile, account, options, voice.say, setting) as opened:
             voice.say(f"answering for {profile.name} on {_described(name, options)}")
@@ -80,15 +86,22 @@ async def run_bridges(
             sharing = work.Options(open_channel=channel_over(accounts))
             opening = work.open_runner(runtime, profile, voice.say, sharing)
             runner = await stack.enter_async_context(opening)
-            bridges = {
-                name: replace(each, is_watched=lambda watch: watch in runner.board.rules.watches)
-                for name, each in bridges.items()
-            }
+            is_watched = watched_by(runner)
+            bridges = {name: replace(each, is_watched=is_watched) for name, each in bridges.items()}
             parts.append(do_work(runner))
         parts += (bridge(name, options) for name, options in bridges.items())
         async with asyncio.TaskGroup() as tasks:
             ends = [tasks.create_task(apart(part)) for part in parts]
     return all(end.result() for end in ends)
+
+
+def watched_by(runner: work.Runner) -> Callable[[str], bool]:
+    """A watch that is added later is not read before the runner's next poll."""
+    board, from_the_start = runner.board, set(runner.board.rules.watches)
+    return lambda watch: (
+        watch in board.rules.watches
+        and (watch in from_the_start or board.store.get(CURSORS, watch, bytes) is not None)
+    )
 
 
 def _described(name: str, options: Options) -> str:

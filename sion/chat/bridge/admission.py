@@ -17,6 +17,8 @@ from sion.text import clipped
 STRANGERS_TOLD_MAX = 100
 NAME_LENGTH_MAX = 80
 
+# Allowing an address means one person, and a mail without a handle may be another's.
+_DECIDING_NEEDS_A_HANDLE = ("email",)
 _MENTION = re.compile(r"\s*@\S+\s+")
 _NAMES_A_BOT = re.compile(r"\s*[/!]\w+@")
 
@@ -58,9 +60,10 @@ class Admission:
         station, author = self._station, message.author
         identities = tuple(f"{station.service}:{handle}" for handle in author.handles)
         approvers = station.options.approvers
-        may_decide = approvers is None or not set(map(_bare, approvers)).isdisjoint(
-            map(_bare, author.handles)
-        )
+        if approvers is None:
+            may_decide = bool(author.handles) or station.service not in _DECIDING_NEEDS_A_HANDLE
+        else:
+            may_decide = not set(map(_bare, approvers)).isdisjoint(map(_bare, author.handles))
         by = identities[0] if identities else f"someone in {message.address.watch(station.service)}"
         return Speaker(author.name, by, may_decide, identities)
 

@@ -17,6 +17,7 @@ WAITING_MAX = 200
 """In one chat: its messages without a reply, and its replies that are not sent."""
 READING = "reading"
 
+_FIRST = "this is its first start, so what was written before now may be passed over"
 _FULL = (
     f"I am {WAITING_MAX} messages behind here, so I pass over this one and any more until I have "
     "caught up. Please send them again then."
@@ -44,14 +45,26 @@ class Intake:
         for each in heard:
             station.store.put(HEARD, each.number, each)
         if batch.position and batch.position != self._position:
+            if self._position is None:
+                station.say(station.service, _FIRST)
             self._position = batch.position
             station.store.put(OWN, POSITION, batch.position)
         if batch.trouble or batch.is_last:
             station.note_trouble(READING, batch.trouble)
+            self._note_chat_troubles()
         await station.store.commit()
         for each in heard:
             self._reactions.mark(each.message, Mark.SEEN)
             self._lanes.add(each)
+
+    def _note_chat_troubles(self) -> None:
+        station = self._station
+        noted = station.account.listener.chat_troubles
+        for chat in sorted(station.options.allow):
+            trouble = noted.get(chat)
+            station.note_trouble(
+                f"{READING} {chat}", trouble and f"{chat} cannot be read: {trouble}"
+            )
 
     async def _within_bounds(self, messages: Sequence[Message]) -> list[Message]:
         station, turns, kept, added = self._station, self._turns, [], Counter[str]()

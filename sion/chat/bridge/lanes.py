@@ -42,12 +42,12 @@ class Lanes:
         if command and command.name == "stop":
             self._stop(conversation, heard)
         elif command and command.is_immediate:
-            station.tasks.create_task(self._turns.answer_at_once(heard))
+            station.start(self._turns.answer_at_once(heard))
         else:
             if not (lane := self._lanes.get(conversation)):
                 door = self._doors.setdefault(address.chat, asyncio.Lock())
                 self._lanes[conversation] = lane = _Lane(conversation, door)
-                station.tasks.create_task(self._work_off(lane))
+                station.start(self._work_off(lane))
             lane.waiting.append(heard)
             if lane.turn and not command and station.options.busy is Busy.INTERRUPT:
                 lane.turn.is_interrupted = True
@@ -56,7 +56,7 @@ class Lanes:
     def _stop(self, conversation: str, heard: Heard) -> None:
         lane = self._lanes.get(conversation)
         if not (lane and (turn := lane.turn) and not turn.is_closing):
-            self._station.tasks.create_task(self._turns.answer_stop(turn := Turn(conversation, [])))
+            self._station.start(self._turns.answer_stop(turn := Turn(conversation, [])))
         turn.stops.append(heard)
         if lane:
             turn.dropped += lane.waiting

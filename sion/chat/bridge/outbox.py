@@ -95,7 +95,7 @@ class Outbox:
     def _queue(self, part: Part) -> None:
         if (chat := part.address.chat) not in self._queues:
             self._queues[chat] = _Queue()
-            self._station.tasks.create_task(self._send_all(chat))
+            self._station.start(self._send_all(chat))
         self._queues[chat].parts.append(part)
         self._queues[chat].replies += part.is_last
 

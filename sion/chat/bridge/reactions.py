@@ -24,7 +24,7 @@ class Reactions:
         if key not in self._wanted:
             if len(self._wanted) >= WANTED_MAX or not self._station.account.can(Ability.REACTIONS):
                 return
-            self._station.tasks.create_task(self._set(key, message))
+            self._station.start(self._set(key, message))
         self._wanted[key] = mark
 
     async def _set(self, key: tuple[str, str], message: Message) -> None:

@@ -61,7 +61,7 @@ class Showing:
         station = self._station
         steps = {Ability.TYPING: self._keep_typing, Ability.STREAMING: self._keep_previewing}
         able = (step for ability, step in steps.items() if station.account.can(ability))
-        tasks = [station.tasks.create_task(step()) for step in able]
+        tasks = [task for step in able if (task := station.start(step()))]
         try:
             yield
         finally:

@@ -42,6 +42,14 @@ class Station:
     def next_number(self) -> int:
         return self.store.next_number(self.setting.clock())
 
+    def start(self, step: Coroutine[Any, Any, None]) -> asyncio.Task[None] | None:
+        """None once the bridge is stopping, while a post or a run still has a moment to end."""
+        try:
+            return self.tasks.create_task(step)
+        except RuntimeError:
+            step.close()
+            return None
+
     def say(self, subject: str, line: str) -> None:
         self.print_line(printable(f"{subject}: {line}"))
 

@@ -16,12 +16,14 @@ from sion.chat.acting import DECISIONS
 from sion.chat.bridge.admission import Admission, command_in
 from sion.chat.bridge.files import Downloads
 from sion.chat.bridge.outbox import Outbox
+from sion.chat.bridge.quoting import Earlier, sorted_out
 from sion.chat.bridge.requests import Requests
 from sion.chat.bridge.showing import Previews, Showing
 from sion.chat.bridge.station import Station
 from sion.chat.bridge.store import HEARD, Heard
 from sion.chat.chats import Chats
 from sion.chat.exchange import Follower, NoProfile, Outcome, Words
+from sion.chat.seat import record_of
 from sion.chat.wording import sentence
 from sion.client.sentences.phrases import counted
 from sion.errors import SionError
@@ -29,6 +31,8 @@ from sion.text import clipped
 
 CAUSE_LENGTH_MAX = 500
 FORWARDED = "(forwards a message)"
+
+_NOTHING_EARLIER = Earlier()
 
 News = Callable[[], list[Heard]]
 """Gives what is to join the run: one message, or several of one author's own words."""
@@ -124,7 +128,8 @@ class Turns:
         return outcome, Mark.FAILED if has_failed else Mark.ANSWERED
 
     async def _run(self, turn: Turn, news: News, showing: Showing, downloads: Downloads) -> Outcome:
-        if not (words := await self._opening(turn.heard, downloads)) or turn.stops:
+        earlier = await self._earlier(turn)
+        if not (words := await self._opening(turn.heard, earlier, downloads)) or turn.stops:
             return Outcome(None, "Stopped." * bool(turn.stops))
 
         def next_words() -> Words | None:
@@ -133,9 +138,10 @@ class Turns:
             turn.heard += heard
             for each in heard:
                 self._begin(each)
-            self.station.tasks.create_task(self.station.store.commit())
-            words, text = self._words(heard[-1]), "\n\n".join(each.message.text for each in heard)
-            return replace(words, text=text) if heard[1:] else words
+            self.station.start(self.station.store.commit())
+            text = "\n\n".join(each.message.text for each in heard)
+            joined = msgspec.structs.replace(heard[-1].message, text=text)
+            return self._words(msgspec.structs.replace(heard[-1], message=joined), earlier)
 
         streams = self.station.account.can(Ability.STREAMING)
         follower = Follower(
@@ -146,7 +152,20 @@ class Turns:
         )
         return await self._ask(turn, words, follower)
 
-    async def _opening(self, heard: Sequence[Heard], downloads: Downloads) -> list[Words]:
+    async def _earlier(self, turn: Turn) -> Earlier:
+        """The session is read only for a message that may repeat some of it."""
+        if any(each.message.context or each.message.subject for each in turn.heard):
+            profile = self.station.profile
+            session = await self.chats.session_of(profile.name, turn.conversation)
+            runtime = await self.chats.runtimes.of(profile)
+            if record := await record_of(runtime, profile, session):
+                standing = (await runtime.store.read(record.id)).standing()
+                return await asyncio.to_thread(Earlier.of, standing)
+        return _NOTHING_EARLIER
+
+    async def _opening(
+        self, heard: Sequence[Heard], earlier: Earlier, downloads: Downloads
+    ) -> list[Words]:
         if command := command_in((first := heard[0]).message):
             address, words = first.message.address, self._words(first)
             if command.name in DECISIONS:
@@ -157,7 +176,9 @@ class Turns:
             if not (heard := heard[1:]):
                 return [words]
         said = [
-            replace(self._words(each), uploads=await downloads.of(each.message.attachments))
+            replace(
+                self._words(each, earlier), uploads=await downloads.of(each.message.attachments)
+            )
             for each in heard
         ]
         return [each for each in said if each.text.strip() or each.uploads]
@@ -166,19 +187,19 @@ class Turns:
         profile, prefix = self.station.profile.name, self.station.account.messenger.command_prefix
         return await self.chats.turn(profile, turn.conversation, words, follower, prefix=prefix)
 
-    def _words(self, heard: Heard) -> Words:
+    def _words(self, heard: Heard, earlier: Earlier = _NOTHING_EARLIER) -> Words:
         message = heard.message
-        speaker, text, context = self.admission.speaker(message), message.text, [message.context]
+        speaker, text = self.admission.speaker(message), message.text
+        is_command = command_in(message) is not None
+        own, others = ([], []) if is_command else sorted_out(message, earlier)
         if message.is_relayed:
-            speaker, text, context = replace(speaker, identities=()), FORWARDED, [*context, text]
-        if message.subject not in ("", message.text):  # an answer's may be another's words
-            context.insert(0, f"Subject: {message.subject}")
+            speaker, text, others = replace(speaker, identities=()), FORWARDED, [*others, text]
         return Words(
             speaker,
-            text,
-            "\n\n".join(filter(None, context)),
+            "\n\n".join(filter(None, [*own, text])),
+            "\n\n".join(filter(None, others)),
             is_in_group=not message.is_direct,
-            is_literal=message.is_relayed,
+            is_literal=not is_command,
             number=heard.number,
             at_seconds=heard.at_seconds,
         )

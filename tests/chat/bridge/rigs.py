@@ -221,7 +221,7 @@ class Desk:
     async def opened(self, **chosen):
         """All that a process has."""
         setting = Setting({}, self.time.clock, self.time.sleep)
-        account = Account(self.messenger, self.service, setting)
+        self.account = account = Account(self.messenger, self.service, setting)
         options = Options(**{"allow": frozenset({"1", "2", "-1"}), "debounce_seconds": 0} | chosen)
         try:
             async with open_chats(self.runtimes) as self.chats:

@@ -1,3 +1,7 @@
+from dataclasses import replace
+
+import pytest
+
 from sion.channels import Author
 from tests.chat.bridge.rigs import ERIN
 
@@ -9,8 +13,8 @@ async def test_only_people_in_allowed_chats_are_answered(desk):
     desk.say("  ")
     desk.say("m4", "-1")
     assert await desk.once() == ["Heard m4"]
-    assert desk.lines[0] == "telegram:9: Dana (7, dana) wrote, but --allow lacks this chat"
-    assert len(desk.lines) == 2
+    told = [line for line in desk.lines if line.startswith("telegram:9")]
+    assert told == ["telegram:9: Dana (7, dana) wrote, but --allow lacks this chat"]
     assert await desk.once(allow=frozenset({"9"})) == []
 
 
@@ -40,8 +44,8 @@ async def test_a_command_may_follow_a_mention_of_the_agent_and_of_nobody_else(de
 async def test_a_forward_is_no_command_and_taints_the_session(desk):
     desk.say("/stop m1", is_relayed=True)
     assert await desk.once() == ["Heard m1"]
-    session = await desk.chats.session_of("helper", "telegram:1")
-    assert (await desk.runtimes.shared.store.find(session)).marks.outside
+    (session,) = await desk.runtimes.shared.store.sessions()
+    assert session.marks.outside
 
 
 async def test_each_thread_is_a_session_in_which_the_model_knows_who_spoke(desk):
@@ -67,3 +71,13 @@ async def test_a_chat_that_a_runner_watches_is_left_to_it(desk):
     desk.say("m1")
     desk.say("m2", "2")
     assert await desk.once(is_watched=lambda watch: watch == "telegram:1") == ["Heard m2"]
+
+
+@pytest.mark.parametrize(
+    ("service", "handles", "may"),
+    [("email", (), "may not"), ("email", ("dana@example.org",), "may"), ("ntfy", (), "may")],
+)
+async def test_without_approvers_only_a_mail_needs_a_handle_to_decide(desk, service, handles, may):
+    desk.messenger = replace(desk.messenger, name=service)
+    desk.say("/whoami", author=Author("Dana", handles))
+    assert f"you {may} decide" in (await desk.once())[0]

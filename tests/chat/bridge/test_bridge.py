@@ -1,9 +1,10 @@
+import asyncio
 import shutil
 
 import pytest
 
 from sion.channels import SendFailed
-from sion.channels.adapters import Fatal
+from sion.channels.adapters import Ability, Fatal
 from sion.chat.bridge.options import Busy
 from sion.chat.bridge.store import bridges_folder
 from sion.chat.bridge.turns import Turns
@@ -92,3 +93,35 @@ async def test_one_bridge_at_a_time_for_a_profile_and_a_messenger(desk):
     async with desk.opened():
         with pytest.raises(InUse, match="another bridge answers for helper on Telegram"):
             await desk.once()
+
+
+async def test_only_the_first_start_says_that_it_may_pass_messages_over(desk):
+    await desk.once()
+    await desk.once()
+    assert ["first start" in line for line in desk.lines] == [True]
+
+
+async def test_a_chat_that_cannot_be_read_is_shown_until_it_can(desk):
+    async with desk.serving() as bridge:
+        desk.account.listener.note_trouble("9", "it is a runner's")
+        desk.account.listener.note_trouble("-1", "it is invite-only")
+        shown = await until(lambda: bridge.store.load().troubles)
+        assert list(shown.values()) == ["-1 cannot be read: it is invite-only"]
+        desk.account.listener.note_trouble("-1", None)
+        await until(lambda: not bridge.store.load().troubles)
+    assert desk.lines[-1] == "telegram: reading -1 works again"
+
+
+@pytest.mark.filterwarnings("error")
+async def test_a_post_that_ends_as_the_bridge_stops_starts_nothing_more(desk):
+    async def stop_meanwhile():
+        await until(lambda: desk.service.marks)
+        desk.task.cancel()
+        await asyncio.sleep(0.01)
+
+    desk.can(Ability.REACTIONS)
+    desk.service.faults["after a post"] = [stop_meanwhile]
+    async with desk.serving():
+        desk.say("m1")
+        await until(desk.task.done)
+    assert (await desk.once(), desk.texts()) == ([], ["Heard m1"])

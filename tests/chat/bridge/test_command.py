@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import signal
 import time
 from contextlib import asynccontextmanager, suppress
@@ -9,9 +10,12 @@ import pytest
 
 from sion.channels import MESSENGERS, Setting
 from sion.channels.accounts import Accounts
+from sion.chat.bridge import pairing
 from sion.chat.bridge.store import BridgeStore, bridges_folder
 from sion.chat.bridge.waiting import needs_person
+from sion.ops.bridges import watched_by
 from sion.work.rules import Rules, Watch
+from sion.work.runner import Options, open_runner
 from sion.work.store import WorkStore
 from tests.chat.bridge.rigs import until
 from tests.commands import SION, invoke
@@ -104,6 +108,36 @@ async def test_a_runner_shares_the_account_and_keeps_its_own_chats(
     await sion(command)
     posts = sorted((each["chat"]["id"], each["text"][:7]) for each in telegram.sent)
     assert posts == [(GROUP, "Hello."), (7, "Mended."), (7, "On it: ")]
+
+
+async def test_a_new_watch_stays_the_bridges_until_the_runner_reads_it(desk, telegram):
+    runtime = await desk.runtimes.of(desk.profile)
+    async with open_runner(runtime, desk.profile, desk.lines.append, Options()) as runner:
+        is_watched = watched_by(runner)
+        runner.board.store.change_rules(lambda _: Rules(watches={"telegram:7": Watch(("7",))}))
+        await runner.refresh()
+        assert not is_watched("telegram:7")
+        await runner.once()
+        assert is_watched("telegram:7")
+
+
+async def test_the_pages_commands_run(helper, scripted, telegram, sion, monkeypatch):
+    page = await asyncio.to_thread((Path(__file__).parents[3] / "docs" / "bridge.md").read_text)
+    shown = "".join(re.findall(r"```text\n(.*?)```", page, re.DOTALL))
+    bridge, approve, revoke = shown.replace("assistant", "helper").replace("sion ", "").splitlines()
+    await keep_profile(helper, scripted({"say": "Hello."}))
+    telegram.add_person(4711)
+    telegram.says(DANA | {"id": 4711}, "Hi", 4711)
+    assert (await sion(bridge, "--pairing", "--once", "--debounce", "0")).err == ""
+    assert telegram.texts == ["Hello."]
+
+    letters = iter(approve.split()[-1].replace("-", ""))
+    monkeypatch.setattr(pairing.secrets, "choice", lambda _: next(letters))
+    telegram.says(DANA | {"id": 4711}, "Hi", 4711)
+    warned = await sion("agent telegram helper --pairing --once")
+    assert "whoever you pair on Telegram may approve calls" in warned.err
+    assert "now answers Dana" in (await sion(approve)).out
+    assert "no longer answers Dana" in (await sion(revoke)).out
 
 
 @pytest.mark.parametrize(
