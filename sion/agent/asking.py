@@ -4,7 +4,9 @@ the bill."""
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import NoReturn
 
 from sion.agent.messages import Reply, compact_json, size_of
 from sion.agent.models import Fault, Model, ModelFailure, OverBudget, Prompt, TextListener
@@ -31,15 +33,19 @@ class KillSwitch:
 
     folder: Path
 
+    @cached_property
+    def _file(self) -> Path:
+        return self.folder / "STOP"
+
     @property
     def is_on(self) -> bool:
-        return (self.folder / "STOP").exists()
+        return self._file.exists()
 
     def set(self, on: bool) -> None:
         if on:
-            write_file(self.folder / "STOP", b"")
+            write_file(self._file, b"")
         else:
-            (self.folder / "STOP").unlink(missing_ok=True)
+            self._file.unlink(missing_ok=True)
 
 
 @dataclass
@@ -56,6 +62,11 @@ class Brake:
             raise Stopped("the kill switch is on; `sion agent kill-switch off` lifts it")
         if self.pulled:
             raise Stopped("a person stopped it")
+
+    async def keep_checking(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(STOP_POLL_SECONDS)
+            self.check()
 
 
 @dataclass
@@ -129,10 +140,13 @@ class Asker:
         """Whether or not the token budget has room. The model budget still holds."""
         self.brake.check()
         asking = asyncio.create_task(self.chain(models).reply(prompt, on_text))
+        checking = asyncio.create_task(self.brake.keep_checking())
         try:
-            while not (await asyncio.wait([asking], timeout=STOP_POLL_SECONDS))[0]:
-                self.brake.check()
+            await asyncio.wait([asking, checking], return_when=asyncio.FIRST_COMPLETED)
+            if not asking.done():
+                checking.result()
         finally:
+            checking.cancel()  # which also keeps an unread Stopped out of the log
             if asking.cancel():
                 await asyncio.wait([asking])
         reply = asking.result()

@@ -1,15 +1,15 @@
 """Steps that must not be left half done."""
 
 import asyncio
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+from collections.abc import Awaitable
+from typing import TypeVar
 
 T = TypeVar("T")
 
 
-async def to_the_end(step: Coroutine[Any, Any, T]) -> T:
+async def to_the_end(step: Awaitable[T]) -> T:
     """Lets a step finish even if its caller is cancelled, and then passes the cancellation on."""
-    task = asyncio.create_task(step)
+    task = asyncio.ensure_future(step)
     cancelled = None
     while not task.done():
         try:

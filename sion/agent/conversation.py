@@ -1,6 +1,5 @@
 """A session that this process holds, with its tools at hand, through any number of runs."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -31,6 +30,7 @@ from sion.agent.rules import Rule
 from sion.agent.screening import Screening
 from sion.agent.sessions import SESSION_ID_BYTES, Session, SessionError
 from sion.agent.settings import Settings
+from sion.agent.together import read_together
 from sion.agent.tools import Output, Toolset
 from sion.agent.tools.endings import ask_person_tool, cannot_complete_tool
 from sion.agent.tools.ledger import ledger_tools
@@ -160,7 +160,7 @@ class Conversation:
     async def equip(self, stack: AsyncExitStack, for_duty: "Equip | None" = None) -> None:
         """Whatever is wrong with the settings shows here, before anything is stored."""
         settings, session = self.settings, self.session
-        self.redact = await asyncio.to_thread(Redactor.load)
+        self.redact = (await read_together(Redactor.load)).copy()
         await self.open_models(())
         self._equipment = equipment = Equipment(ledger_tools(self._sender) if self._sender else [])
         self._quarantine: Quarantine | None = None
@@ -180,7 +180,7 @@ class Conversation:
         tools = Toolset(map(self._screening.around, equipment.tools))
         self.toolset = guarded(tools, session, self.runtime.clock)
         self._check_rules()
-        windows = [await asyncio.to_thread(context_window, model.name) for model in self.models]
+        windows = [await read_together(context_window, model.name) for model in self.models]
         limit = Limit.of(settings.compact_at_tokens, min(window or 0 for window in windows))
         self._view = View(session, limit, tools.tools)
 

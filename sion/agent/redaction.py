@@ -65,6 +65,11 @@ class Redactor:
         ]
         return cls([*_stored(Vault("secret")), *credentials])
 
+    def copy(self) -> Self:
+        other = type(self)()
+        other._exact, other._squeezed = self._exact.copy(), self._squeezed.copy()
+        return other
+
     def __call__(self, text: str) -> str:
         spans = list(_find(self._exact, text))
         if self._squeezed and (found := list(_find(self._squeezed, _squeeze(text)))):

@@ -35,7 +35,7 @@ from sion.agent.sessions import (
     agents_folder,
 )
 from sion.agent.settings import Settings
-from sion.agent.together import together
+from sion.agent.together import read_together, together
 from sion.agent.transactions import Sender
 from sion.client import Client, NodeUnreachable, Wallet, Wallets
 
@@ -172,7 +172,7 @@ class Runtime:
         models = []
         for spec in specs:
             if (model := self._models.get(spec)) is None:
-                model = await asyncio.to_thread(open_model, spec)
+                model = await read_together(open_model, spec)
                 if not is_script(model.name):
                     model = self._models.setdefault(spec, model)
             models.append(model)
@@ -229,7 +229,7 @@ class Runtime:
                 f"session {record.id} serves {record.duty.kind} {record.profile}/"
                 f"{record.duty.name}, and goes on only as that; see `sion agent {record.duty.kind}`"
             )
-        wallet = wallet or await asyncio.to_thread(self.wallets.load, record.wallet)
+        wallet = wallet or await read_together(self.wallets.load, record.wallet)
         lineage = await self._lineage(record, wallet)
         if not (models := models or await self.open_models(record.settings.models)):
             raise SessionError(f"session {record.id} names no model; give it one with --model")

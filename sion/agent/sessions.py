@@ -28,6 +28,7 @@ from sion.agent.record import SessionRecord, Status
 from sion.errors import SionError
 from sion.store.files import StoreError, sion_home
 from sion.store.records import Records, Tables
+from sion.store.sharing import shared
 
 STORE_VERSION = 1
 SESSION_ID_BYTES = 8
@@ -109,14 +110,14 @@ class SessionStore:
 
     async def view(self, reader: Callable[[Tables], T]) -> T:
         try:
-            return await asyncio.to_thread(self._records.read, reader)
+            return await shared(self._records.read, reader)
         except msgspec.DecodeError as error:
             raise StoreError(
                 f"a record in {self.folder} is damaged ({error}); restore a backup"
             ) from None
 
     async def write(self, writer: Callable[[Tables], T]) -> T:
-        return await asyncio.to_thread(self._records.write, writer)
+        return await shared(self._records.write, writer)
 
     async def sessions(self) -> list[SessionRecord]:
         """Newest first."""

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
 from sion.agent.redaction import Redactor
+from sion.agent.together import read_together
 from sion.chat import reading, wording
 from sion.chat.commands import Command, command_of
 from sion.chat.exchange import (
@@ -21,7 +22,7 @@ from sion.chat.exchange import (
 )
 from sion.chat.files import Copies
 from sion.chat.seat import Seat, record_of
-from sion.chat.store import Chat, Shelf, Shelves
+from sion.chat.store import Chat, Rack, Shelf, Shelves
 from sion.chat.turn import Stop, Turn
 from sion.chat.watching import Watch
 from sion.client import NodeUnreachable
@@ -104,7 +105,7 @@ class Chats:
         return _key(profile, conversation) in self._lines
 
     async def session_of(self, profile: str, conversation: str) -> str | None:
-        return (await asyncio.to_thread(self._load, profile, conversation))[2].session
+        return (await self._load(profile, conversation))[2].session
 
     async def _at_once(
         self,
@@ -154,23 +155,28 @@ class Chats:
     async def _seat(
         self, name: str, conversation: str, speaker: Speaker, prefix: str
     ) -> tuple[Seat, Shelf]:
-        profile, shelf, chat = await asyncio.to_thread(self._load, name, conversation)
+        profile, shelf, chat = await self._load(name, conversation)
         runtime = await self.runtimes.of(profile)
         record = await record_of(runtime, profile, chat.session)
         return Seat(runtime, profile, chat, record, speaker, prefix), shelf
 
-    def _load(self, name: str, conversation: str) -> tuple[Profile, Shelf, Chat]:
+    async def _load(self, name: str, conversation: str) -> tuple[Profile, Shelf, Chat]:
+        profile, rack = await read_together(self._open, name)
+        shelf = rack.of(conversation)
+        return profile, shelf, await shelf.read()
+
+    def _open(self, name: str) -> tuple[Profile, Rack]:
         try:
             profile = Profiles().find(name)
         except ProfileError:
             profile = None
         if profile is None:
             raise NoProfile(f"there is no profile {name[:80]!r}")
-        shelf, now = self._shelves.of(profile.name, conversation), self.runtimes.shared.clock()
+        rack, now = self._shelves.rack(profile.name), self.runtimes.shared.clock()
         if now - self._pruned_seconds.get(profile.name, 0) > PRUNING_SECONDS:
             self._pruned_seconds[profile.name] = now
             Copies.of(profile.name).prune()
-        return profile, shelf, shelf.load()
+        return profile, rack
 
 
 def _key(profile: str, conversation: str) -> tuple[str, str]:

@@ -1,6 +1,5 @@
 """What is kept of a profile's conversations beside their sessions. Processes share it."""
 
-import asyncio
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 from sion.agent.cancelling import to_the_end
 from sion.profiles.store import Profile, Profiles
 from sion.store.records import Records, Tables, decoded
+from sion.store.sharing import shared
 
 STORE_VERSION = 1
 SESSIONS_MAX = 50
@@ -80,12 +80,8 @@ class Shelf:
     folder: Path
     key: bytes
 
-    def load(self) -> Chat:
-        """It blocks."""
-        return self.records.read(self._load)
-
     async def read(self) -> Chat:
-        return await asyncio.to_thread(self.load)
+        return await shared(self.records.read, self._load)
 
     async def change(self, change: Callable[[Chat], Chat]) -> Chat:
         def write(tables: Tables) -> Chat:
@@ -93,11 +89,23 @@ class Shelf:
                 tables.put(_CHATS, self.key, msgspec.json.encode(changed))
             return changed
 
-        return await to_the_end(asyncio.to_thread(self.records.write, write))
+        return await to_the_end(shared(self.records.write, write))
 
     def _load(self, tables: Tables) -> Chat:
         stored = tables.get(_CHATS, self.key)
         return Chat() if stored is None else decoded(stored, Chat, self.folder)
+
+
+@dataclass(frozen=True)
+class Rack:
+    """One profile's store."""
+
+    records: Records
+    folder: Path
+
+    def of(self, conversation: str) -> Shelf:
+        key = blake3(conversation.encode(errors="surrogatepass")).digest()
+        return Shelf(self.records, self.folder, key)
 
 
 class Shelves:
@@ -108,9 +116,10 @@ class Shelves:
         self._opening = threading.Lock()
 
     def of(self, profile: str, conversation: str) -> Shelf:
-        folder = folder_of(profile)
-        key = blake3(conversation.encode(errors="surrogatepass")).digest()
-        return Shelf(self._records(folder), folder, key)
+        return self.rack(profile).of(conversation)
+
+    def rack(self, profile: str) -> Rack:
+        return Rack(self._records(folder := folder_of(profile)), folder)
 
     def close(self) -> None:
         with self._opening:

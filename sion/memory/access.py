@@ -21,6 +21,7 @@ from sion.memory.contents import FACTS, Contents
 from sion.memory.locking import in_turn
 from sion.memory.log import MemoryLog, log_folder, shared_logs
 from sion.memory.proofs import Recall
+from sion.store.sharing import shared
 
 SCANNED_MAX = 200
 NODE_SECONDS_MAX = 10
@@ -50,7 +51,7 @@ class Memory:
         self.name = f"memory log {short(log.id)}"
 
     async def read(self, reader: Callable[[Contents], T]) -> T:
-        return await to_the_end(asyncio.to_thread(self.log.read, reader))
+        return await to_the_end(shared(self.log.read, reader))
 
     async def change(self, writer: Callable[[Contents], T]) -> T:
         """One durable transaction. Raises ReadOnly."""
@@ -67,7 +68,7 @@ class Memory:
 
     async def keep(self, writer: Callable[[Contents], T]) -> T:
         """A transaction that appends nothing, and so is open to a read-only log."""
-        return await to_the_end(asyncio.to_thread(self.log.write, writer))
+        return await to_the_end(shared(self.log.write, writer))
 
     async def why_read_only(self) -> str | None:
         await self._head_if_served()

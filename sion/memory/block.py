@@ -1,6 +1,5 @@
 """What a session starts each turn holding: the handbook, its reveries, and its record."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from itertools import dropwhile, takewhile
 
@@ -11,6 +10,7 @@ from sion.agent.equipment import Equipment
 from sion.agent.messages import Call, Note, PersonMessage, Reply
 from sion.agent.notes import flagged, note
 from sion.agent.policy import Effect
+from sion.agent.together import read_together
 from sion.agent.tools import CallFailed, Output, Tool, object_schema
 from sion.memory import record, slices
 from sion.memory.access import Memory
@@ -63,7 +63,7 @@ async def add_block(conversation: Conversation, equipment: Equipment, memory: Me
     async def pages() -> list[Page]:
         if (profile := conversation.record.profile) is None:
             return []
-        role = await asyncio.to_thread(role_of, profile, conversation.settings.workspace)
+        role = await read_together(role_of, profile, conversation.settings.workspace)
         for fault in role.faults:
             if fault not in told:
                 told.add(fault)
@@ -100,7 +100,7 @@ async def _turn_of(conversation: Conversation, equipment: Equipment) -> Turn:
     said = [each.text for each in burst if isinstance(each, PersonMessage)]
     parts = dict.fromkeys((*said, equipment.title or "", own.task))
     text = "\n".join(part[: TURN_LENGTH_MAX // 2] for part in parts)[:TURN_LENGTH_MAX]
-    people = (await asyncio.to_thread(load_account)).named_in(text)
+    people = (await read_together(load_account)).named_in(text)
     is_confidential = own.marks.confidential is not None
     return Turn(
         own.id, text, equipment.attachments, people, conversation.is_tainted(), is_confidential

@@ -1,11 +1,11 @@
 """What members have said to an agent. Only these can earn it a reverie."""
 
-import asyncio
 from contextlib import suppress
 from functools import partial
 
 from sion.agent import Conversation
 from sion.agent.answers import NO_REASON, Decline, Say, Typed
+from sion.agent.together import read_together
 from sion.memory.access import Memory, ReadOnly
 from sion.memory.account import Member, load_account
 from sion.memory.atoms import Atom, Origin
@@ -30,7 +30,7 @@ async def keep_typed(conversation: Conversation, memory: Memory, said: Say | Dec
     """A member's own words are no outside content, whatever the session has read."""
     if not (typed := [each for each in _typed(said) if each.identities]):
         return
-    account, session = await asyncio.to_thread(load_account), conversation.record
+    account, session = await read_together(load_account), conversation.record
     for number, each in enumerate(typed):
         text = conversation.redact(each.text.strip())
         if text in ("", NO_REASON) or not (member := account.resolve(each.identities)):

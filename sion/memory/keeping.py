@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from sion.agent import Conversation, SessionRecord, Status
 from sion.agent.equipment import Equipment
 from sion.agent.sessions import SESSIONS, Session
-from sion.agent.together import together
+from sion.agent.together import read_together, together
 from sion.errors import SionError
 from sion.memory import episodes, tasks
 from sion.memory.access import Memory
@@ -48,28 +48,29 @@ class Keeper:
     async def after_run(self, ended: SessionRecord) -> None:
         await self.before_step()  # a run may end without a step
         with self._telling("this session is not recorded"):
-            runs = await self._memory.read(_under_way)
-            await self._record(self._conversation.session, runs.pop(ended.id, None))
-            for session, run in runs.items():
-                with suppress(SionError):  # a damaged session is named to whoever opens it
-                    await self._record_if_left(session, run)
+            await self._record(self._conversation.session)
+            key = self._conversation.runtime.store, self._memory.log, "runs left"
+            await together(key, self._record_those_left)
             # Whoever stopped the run may have done so with the kill switch.
             if not ended.status.waits and ended.status is not Status.STOPPED:
                 await self._commit()
 
     async def _task(self) -> Task:
         own, equipment = self._conversation.record, self._equipment
-        people = (await asyncio.to_thread(load_account)).named_in(own.task)
+        people = (await read_together(load_account)).named_in(own.task)
         title = self._conversation.redact(equipment.title or "").strip() or own.task
         return tasks.draft(own.id, title, (*equipment.attachments, *artifacts_in(own.task)), people)
 
-    async def _record_if_left(self, session: str, run: bytes) -> None:
+    async def _record_those_left(self) -> None:
         store = self._conversation.runtime.store
-        if not store.is_held(session) and await store.scan(SESSIONS, session, SessionRecord):
-            await self._record(await store.read(session), run)
+        runs = await self._memory.read(_under_way)
+        for session in [each for each in runs if not store.is_held(each)]:
+            with suppress(SionError):  # a damaged session is named to whoever opens it
+                if await store.scan(SESSIONS, session, SessionRecord):
+                    await self._record(await store.read(session), runs[session])
 
-    async def _record(self, session: Session, run: bytes | None) -> None:
-        """Unless another has recorded that run, or the session has begun a later one."""
+    async def _record(self, session: Session, run: bytes | None = None) -> None:
+        """Unless another has recorded the `run` that is given, or a later one has begun."""
         memory, own, trajectory = self._memory, session.record, None
         if not own.status.waits and own.status not in (Status.RUNNING, Status.INTERRUPTED):
             before = await memory.read(lambda contents: episodes.latest(contents, own.id))
@@ -79,7 +80,7 @@ class Keeper:
         state, result = told or (own.status.value, episodes.result_of(session))
 
         def end(contents: Contents) -> None:
-            if own.status is not Status.RUNNING and contents.tables.get(FACTS, key) == run:
+            if own.status is not Status.RUNNING and run in (None, contents.tables.get(FACTS, key)):
                 contents.tables.delete(FACTS, key)
                 tasks.settle(contents, own.id, state, result, origin)
                 if trajectory:

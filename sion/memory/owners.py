@@ -6,6 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from sion.agent.together import read_together, together
 from sion.client import Client, OpenLog, Wallet, log_id
 from sion.errors import SionError
 from sion.memory.locking import in_turn
@@ -47,11 +48,14 @@ async def open_log(client: Client, wallet: Wallet, agent: str) -> bytes:
 
 async def own_or_new_log(client: Client, wallet: Wallet, agent: str) -> bytes:
     """Sessions that start together open one between them."""
-    if log := await asyncio.to_thread(own_log, agent):
-        return log
-    async with in_turn(_path(agent).with_suffix(".lock")):
-        log = await asyncio.to_thread(own_log, agent) or await open_log(client, wallet, agent)
-        return await asyncio.to_thread(adopt, agent, log)
+
+    async def open_one() -> bytes:
+        async with in_turn(_path(agent).with_suffix(".lock")):
+            log = await asyncio.to_thread(own_log, agent) or await open_log(client, wallet, agent)
+            return await asyncio.to_thread(adopt, agent, log)
+
+    key = client, wallet.account, agent, "own log"
+    return await read_together(own_log, agent) or await together(key, open_one)
 
 
 def _path(agent: str) -> Path:

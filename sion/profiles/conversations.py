@@ -12,6 +12,7 @@ from sion.agent import Audience, Conversation, Runtime, SessionRecord
 from sion.agent.record import Duty
 from sion.agent.runtime import Equip
 from sion.agent.sessions import SESSIONS
+from sion.agent.together import read_together
 from sion.profiles.store import Profile, Profiles, checked_name
 from sion.store.documents import read_document, write_document
 
@@ -34,7 +35,7 @@ async def begin(
 ) -> AsyncIterator[Conversation]:
     """A new session, by default with a new id. Entering proves the profile usable, and stores
     nothing."""
-    wallet = await asyncio.to_thread(runtime.wallets.load, profile.wallet)
+    wallet = await read_together(runtime.wallets.load, profile.wallet)
     agent = bytes.fromhex(profile.agent)
     record = await runtime.new_record(wallet, agent, profile.settings, profile.name)
     record = replace(record, id=session or record.id, duty=duty, lineage=profile.lineage)

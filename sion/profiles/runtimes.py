@@ -1,5 +1,6 @@
 """Runtimes for profiles that run unattended, which go on while their node is away."""
 
+import gc
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
@@ -10,6 +11,9 @@ from sion.profiles.equipping import open_equipped_runtime
 from sion.profiles.store import Profile
 
 FindNode = Callable[[Profile], Awaitable[str]]
+
+# Young objects are collected seldom, so the older wait fewer turns, which bounds their garbage.
+_COLLECTOR_THRESHOLDS = 50_000, 2, 2
 
 
 async def _own_node(profile: Profile) -> str:
@@ -43,4 +47,7 @@ async def open_runtimes(find_node: FindNode = _own_node) -> AsyncIterator[Runtim
         open_equipped_runtime(unused, Wallets()) as shared,
         AsyncExitStack() as stack,
     ):
+        # By Python's own thresholds, the collector takes nearly half of a busy process's time.
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(*_COLLECTOR_THRESHOLDS)
         yield Runtimes(stack, shared, find_node)

@@ -80,3 +80,10 @@ def test_all_that_is_stored_and_the_environment_s_keys_are_loaded(monkeypatch):
         "[secret PIN] [secret X_API_KEY] [secret X_API_KEY] [secret X_TOKEN] "
         "[secret SION_LOCAL_MODEL_KEY] none the-editor"
     )
+
+
+def test_a_copy_hides_the_same_and_keeps_what_is_added_to_itself():
+    original = Redactor([("SHORT", "hunter2"), ("LONG", LONG)])
+    (copy := original.copy()).add("LATER", "tiger")
+    assert copy(f"hunter2 {LONG} tiger") == "[secret SHORT] [secret LONG] [secret LATER]"
+    assert original("tiger") == "tiger"
