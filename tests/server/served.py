@@ -44,7 +44,7 @@ class Listener:
 
 
 class Served:
-    description = None
+    extensions, description = (), None
 
     def __init__(self, profile):
         self.profile, self.token, self.warnings = profile, MACHINE, []
@@ -57,10 +57,17 @@ class Served:
             self.http = await enter(aiohttp.ClientSession())
             self._server = await enter(AsyncExitStack())
             self.url = await self._server.enter_async_context(
-                serving(self.agents, self.chats, "127.0.0.1", 0, machine_token=MACHINE)
+                serving(
+                    self.agents,
+                    self.chats,
+                    "127.0.0.1",
+                    0,
+                    machine_token=MACHINE,
+                    extensions=self.extensions,
+                )
             )
-            if Served.description is None:
-                Served.description = await (await self.request("GET /v1/openapi.json")).json()
+            if self.description is None:
+                type(self).description = await (await self.request("GET /v1/openapi.json")).json()
             self._stack = stack.pop_all()
         return self
 

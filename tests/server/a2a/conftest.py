@@ -1,22 +1,20 @@
-from functools import partial
-
 import pytest
 
 from sion.server import turns
 from sion.server.a2a.routes import a2a_routes
-from sion.server.app import serving
-from tests.server import served as rigs
 from tests.server.a2a.rig import VERSIONS, peer_at
-from tests.server.gateway.conftest import helper  # noqa: F401
+from tests.server.served import Served
 from tests.work.rigs import keep_profile
 
 
+class A2aServed(Served):
+    extensions, description = (a2a_routes,), None
+
+
 @pytest.fixture
-async def served(helper, scripted, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(rigs, "serving", partial(serving, extensions=[a2a_routes]))
-    monkeypatch.setattr(rigs.Served, "description", None)
+async def served(helper, scripted, monkeypatch):
     monkeypatch.setattr(turns, "GRACE_SECONDS", 0)
-    async with rigs.Served(await keep_profile(helper, scripted({"say": "Hello."}))) as server:
+    async with A2aServed(await keep_profile(helper, scripted({"say": "Hello."}))) as server:
         yield server
 
 

@@ -1,20 +1,10 @@
 import pytest
 
 from sion.chat.chats import open_chats
-from sion.client import KeyPolicy
 from sion.profiles.runtimes import open_runtimes
 from sion.server.gateway import lines
-from tests.agent.rigs import Helper, register_helper
 from tests.server.gateway.rig import Rig
 from tests.work.rigs import keep_profile
-
-
-@pytest.fixture
-async def helper(client):
-    """Its keys are the quicker kind, since every test signs with them."""
-    wallets = await client.wallets()
-    wallet = wallets.create("helper", KeyPolicy.LATTICE)
-    return Helper(client, wallets, wallet, await register_helper(client, wallets, wallet))
 
 
 @pytest.fixture
