@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -130,13 +130,13 @@ class Bill:
         standings = books.standings(payer, charge.day)
         if standings and charge.tally.unpriced_calls:
             raise unknown_price(charge.model)
-        under_way = self._under_way(books)
-        lacking = [
-            Shortfall(standing, sum(each.share_of(standing, charge) for each in under_way))
-            for standing in standings
-            if charge.tally.cost > standing.left
-        ]
-        if lacking:
+        self._settle_abandoned(books)
+        if too_small := [each for each in standings if charge.tally.cost > each.left]:
+            under_way = books.held().values()
+            lacking = [
+                Shortfall(standing, sum(each.share_of(standing, charge) for each in under_way))
+                for standing in too_small
+            ]
             raise over_budget(books, charge, lacking)
         if identifier not in self._locks:
             lock = ExitStack()
@@ -145,18 +145,13 @@ class Bill:
         books.hold(identifier, charge)
         books.note_agent(payer.agents[0], payer.wallet, self.clock())
 
-    def _under_way(self, books: Books) -> list[Charge]:
+    def _settle_abandoned(self, books: Books) -> None:
         """A reservation's lock ends with its process, and its worst case then stays for good."""
-        live = []
-        for identifier, charge in books.held().items():
+        for identifier, charge in books.held(but=self._locks).items():
             path = self._lock_path(identifier)
-            try:
-                with locked(path, wait=False):
-                    books.settle(identifier, charge.tally)
-                    path.unlink(missing_ok=True)
-            except InUse:
-                live.append(charge)
-        return live
+            with suppress(InUse), locked(path, wait=False):
+                books.settle(identifier, charge.tally)
+                path.unlink(missing_ok=True)
 
     def _settle(self, identifier: str, reservation: Reservation) -> None:
         def settle(books: Books) -> None:

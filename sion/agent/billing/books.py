@@ -1,6 +1,6 @@
 """The bill's tables, as one transaction sees them. A call reads and writes a few running totals."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from datetime import date
 from typing import TypeVar
 
@@ -99,9 +99,12 @@ class Books:
             if key >= start:
                 yield msgspec.json.decode(value, type=Line)
 
-    def held(self) -> dict[str, Charge]:
+    def held(self, but: Container[str] = ()) -> dict[str, Charge]:
         """The reservations that nobody has settled."""
-        return dict(self._scan(HELD, Charge))
+        found = ((key.decode(), value) for key, value in self._tables.scan(HELD))
+        return {
+            key: msgspec.json.decode(value, type=Charge) for key, value in found if key not in but
+        }
 
     def hold(self, identifier: str, charge: Charge) -> None:
         """It is on the bill at once, so a process that dies leaves nothing to repair."""
