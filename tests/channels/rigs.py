@@ -15,7 +15,7 @@ from functools import cached_property
 class FastTime:
     """It starts at the real time, and runs so many times as fast."""
 
-    def __init__(self, speed=20):
+    def __init__(self, speed=60):
         self.speed, self._start, self._began = speed, time.time(), time.monotonic()
 
     def clock(self):

@@ -102,6 +102,9 @@ class Agent:
             await asyncio.sleep(0.02)
         return seen
 
+    def stored(self):
+        return " ".join(message.text for _, message in self.account.listener.inbox.after(0, 100))
+
     async def texts(self, **where):
         return [post.text.strip() for post in await self.rig.posts(**where)]
 
@@ -142,8 +145,7 @@ async def test_people_are_answered_and_neither_it_nor_another_bot(agent, rig):
             await rig.say("bravo", direct=True)
             await agent.has_said("Heard bravo.", direct=True)
         # The bridge would pass over its own words as any bot's, but a watch may list a bot.
-        heard = [message.text for _, message in agent.account.listener.inbox.after(0, 100)]
-        assert [text for text in heard if re.search("itself|Heard", text)] == []
+        assert re.findall("itself|Heard", agent.stored()) == []
     await agent.finish()
     # What it said by another way may count among its posts.
     assert [t for t in await agent.texts() if not t.endswith("itself")] == ["Heard alpha."]
@@ -151,11 +153,14 @@ async def test_people_are_answered_and_neither_it_nor_another_bot(agent, rig):
 
 
 async def test_its_words_ping_nobody_and_inject_nothing(agent, rig):
-    await agent.hire({"say": f"{EVERYONE}\r\nQUIT :bye\r\nBcc: eve@example.org\r\n.\r\nThe end"})
+    injected = "\r\nQUIT :bye\r\nBcc: eve@example.org\r\n.\r\nThe end"
+    await agent.hire({"say": f"@{rig.handle} {EVERYONE}{injected}"})
     async with agent.bridge():
-        await rig.say("alpha")
-        await agent.has_said("The end")
-    posts = await rig.posts()
+        # In a group on Matrix it sends notices, which would call nobody whatever they held.
+        direct = agent.messenger.name == "matrix"
+        await rig.say("alpha", direct=direct)
+        await agent.has_said("The end", direct=direct)
+    posts = await rig.posts(direct=direct)
     assert not any(post.pings_everyone for post in posts)
     assert re.search("everyone.*QUIT :bye.*Bcc: eve", "".join(p.text for p in posts), re.DOTALL)
 
@@ -207,6 +212,8 @@ async def test_across_a_restart_a_redelivery_is_dropped_and_history_is_read(agen
             await agent.has_said(text)
         await rig.say("charlie")
         await agent.has_said("Heard charlie.")
+        # A repeat could join the next message's turn, and show in no answer.
+        assert agent.stored().count("alpha") == 1
     await agent.finish()
     assert await agent.texts() == ["Heard alpha.", *missed, "Heard charlie."]
 

@@ -72,6 +72,7 @@ class DiscordRig(Rig):
 @asynccontextmanager
 async def open_rig(_):
     rig = DiscordRig()
+    rig.time.speed = 20  # or a slow machine would outlast a nonce
     async with discord_server(lambda: rig.time.clock()) as server:
         rig.attach(server)
         yield rig

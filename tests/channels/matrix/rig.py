@@ -16,7 +16,7 @@ from tests.channels.matrix.proxy import Proxy
 from tests.channels.matrix.synapse import synapse_url
 from tests.channels.rigs import Post, Rig
 
-PASSWORD = "a test's own"
+PASSWORD = "made up"
 
 _SHARED = {}
 
@@ -154,11 +154,7 @@ class MatrixRig(Rig):
         return await self.person.write(self.chat, "A new topic")
 
     async def redeliver(self):
-        room, event_id = self.last
-        around = await self.agent.call(
-            "GET", "rooms", room, "context", event_id, params={"limit": 0}
-        )
-        self.proxy.since = in_the_stream(around["start"])
+        self.proxy.since = self._start
         self.proxy.drop()
 
     async def throttle(self, seconds, *, after=0):

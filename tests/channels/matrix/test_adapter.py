@@ -1,3 +1,10 @@
+import asyncio
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
 import pytest
 from aiohttp import web
 
@@ -5,6 +12,7 @@ from sion.channels import SendFailed, Throttled
 from sion.channels.adapters import Mark
 from sion.channels.messages import Address, Attachment
 from tests.channels.hearing import texts
+from tests.channels.matrix.rig import PASSWORD
 
 
 async def test_a_post_calls_nobody_and_is_a_notice_only_in_a_group(agent, rig):
@@ -95,3 +103,14 @@ async def test_files_come_only_from_the_homeserver_and_within_the_limit(agent, r
     place["Location"] = dead_url
     with pytest.raises(SendFailed, match="unencrypted"):
         await agent.account.download(file, 1000)
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+async def test_the_pages_command_gives_a_token(rig):
+    page = (Path(__file__).parents[3] / "docs" / "messengers" / "matrix.md").read_text()
+    (shown,) = re.findall("```text(.*?)```", page, re.DOTALL)
+    command = shown.replace("https://matrix.example.org", rig.agent.url).replace("…", PASSWORD)
+    assert rig.agent.url in command
+    printed = await asyncio.to_thread(subprocess.check_output, command, shell=True)
+    rig.person.token = json.loads(printed)["access_token"]
+    assert (await rig.person.call("GET", "account", "whoami"))["user_id"] == rig.agent.id
