@@ -17,6 +17,8 @@ UPDATES_MAX = 100
 HELD_SECONDS = 50
 KEPT_SECONDS = 24 * 3600
 """How long Telegram keeps an update."""
+RECENT_SECONDS = 3600
+"""A first connection passes over what is older."""
 
 
 class _Cursor(Cursor):
@@ -43,8 +45,9 @@ async def follow(
             cursor.offset, cursor.at_seconds = after, setting.clock()
         messages = _messages(found, bot, inlet.chats, moved)
         is_last = len(updates) < UPDATES_MAX
-        if is_last or not is_history:
-            await inlet.take(() if is_history else messages, bytes(cursor))
+        if is_history:
+            messages = [each for each in messages if began - each.at_seconds < RECENT_SECONDS]
+        await inlet.take(messages, bytes(cursor) if is_last or not is_history else None)
         if held_seconds and not updates and setting.clock() - began < 1:
             await setting.sleep(1)  # a server that holds no call is not asked without a pause
         if is_last:

@@ -20,8 +20,9 @@ async def test_another_bots_history_is_passed_over_and_it_has_its_own_ids(
     telegram.bot, telegram.next_update, telegram.queue = BOT | {"id": 99}, 5, []
     monkeypatch.setenv("TELEGRAM_BOT_TOKEN", f"99:{SECRET}")
     for _ in range(150):
-        old = telegram.says(DANA, "Old.")
-    assert await bot.texts() == []
+        old = telegram.says(DANA, "Old.", date=int(bot.now) - 3601)
+    telegram.says(DANA, "Recent.", date=int(bot.now) - 60)
+    assert await bot.texts() == ["Recent."]
     telegram.edits(old, "@sion_helper_bot Older.")
     telegram.says(DANA, "After.")
     assert await bot.texts() == ["After."]
