@@ -247,7 +247,9 @@ class _Reader:
         if code:
             fence = "`" * (1 + max(map(len, re.findall("``+", code)), default=2))
             self._out.write(fence)
-            self._out.append(f"\n{code}\n{fence}")
+            # One mark tells that a line is quoted, and whole margins could dwarf the code.
+            start = "\n> " if "> " in self._out.margins else "\n"
+            self._out.append(f"\n{code}\n{fence}".replace("\n", start))
 
     def _list(self, first_number: int | None) -> _Ending:
         newlines = 1 if self._next_numbers else 2

@@ -131,3 +131,8 @@ def test_no_tangle_of_tags_loses_a_word(tags):
     text, cut = html_text("".join(map("".join, zip(tags, words, strict=True))), URL)
     assert cut is None
     assert sorted(words, key=text.index) == words
+
+
+def test_every_line_of_quoted_code_is_quoted():
+    text, _ = html_text("<p>No.</p><blockquote><pre>a\nb</pre></blockquote>", "")
+    assert text == "No.\n\n> ```\n> a\n> b\n> ```"
