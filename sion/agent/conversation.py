@@ -172,6 +172,7 @@ class Conversation:
             readers = await self.open_models(settings.quarantine_models)
             self._quarantine = Quarantine(session, lambda prompt: self.ask(prompt, readers))
             equipment.tools.append(self._quarantine.tool())
+        stack.callback(self._let_go)
         await self.runtime.equip(self, equipment, stack)
         if for_duty:
             await for_duty(self, equipment, stack)
@@ -224,6 +225,13 @@ class Conversation:
         self.current, before = self._new_run(), self._view.size
         await self._turns().sum_up()
         return before, self._view.size
+
+    def _let_go(self) -> None:
+        """Its tools refer back to it, which would keep its transcript until the collector ran."""
+        self._equipment.clear()
+        self.audience, self.session.further_allowances = Audience(), tuple
+        for name in ("toolset", "_screening", "_view", "_quarantine"):
+            vars(self).pop(name, None)
 
     def _turns(self) -> Turns:
         return Turns(

@@ -46,3 +46,7 @@ class Equipment:
     after_said: list[Callable[[Say | Decline], Awaitable[None]]] = field(default_factory=list)
     """Once a person's words are stored."""
     after_run: list[Callable[[SessionRecord], Awaitable[None]]] = field(default_factory=list)
+
+    def clear(self) -> None:
+        self.before_step.clear()  # which its run's brake holds too
+        vars(self).update(vars(Equipment()))

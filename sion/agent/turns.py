@@ -91,7 +91,7 @@ class Turns:
         )
 
     async def _ask(self, prompt: Prompt) -> Reply:
-        size = self._fixed_size + self.view.size
+        size = None if self.asker.tokens.left is None else self._fixed_size + self.view.size
         return await self.asker.ask(self.models, prompt, self.on_text, size=size)
 
     @cached_property

@@ -97,6 +97,7 @@ class Rig:
         self.conversation = Conversation(self.runtime, session, None, ["a"], [self.model], audience)
         async with AsyncExitStack() as stack:
             await self.conversation.equip(stack)
+            self.listed = self.conversation.toolset.listed
             await self.conversation.run(answer)
         return session
 

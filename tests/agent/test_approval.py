@@ -105,7 +105,7 @@ async def test_always_ask_beats_the_level_and_an_allowance(rig):
 async def test_a_call_through_tools_call_is_judged_as_itself(rig):
     rig.add("hidden", Effect.SPEND, listed=False)
     await rig.start([call("tools_call", name="hidden", input={"n": 1})], level=Level.L5)
-    assert "hidden" not in [tool.name for tool in rig.conversation.toolset.listed]
+    assert "hidden" not in [tool.name for tool in rig.listed]
     assert (rig.ran, rig.lines[1]) == ([], '  → hidden {"n":1}')
     await rig.resume(answer=Approve(ANN))
     assert rig.ran == ['hidden {"n":1}']

@@ -1,4 +1,6 @@
 import asyncio
+import gc
+import weakref
 
 import pytest
 from msgspec.structs import replace
@@ -7,6 +9,7 @@ from sion.agent import Audience, Level, Say, Status
 from sion.agent.billing.budgets import Period
 from sion.agent.events import Answered
 from sion.agent.messages import PersonMessage
+from sion.agent.sessions import Session
 from sion.chat.chats import TURNS_WAITING_MAX, NoProfile, open_chats
 from sion.chat.exchange import Follower, Refused, Speaker, Unavailable, Words
 from sion.chat.store import Shelves
@@ -41,6 +44,25 @@ async def test_each_conversation_has_its_session_and_its_turns_in_order(talk):
     assert len({each.session for each in outcomes}) == 4
     assert outcomes[0].lines[1:] == ("agent: one", f"session {outcomes[0].session}: done")
     assert not talk.chats.is_running("helper", "http:0")
+
+
+async def test_a_turns_transcript_is_freed_without_the_collector(talk, monkeypatch):
+    sessions, saved, save = weakref.WeakSet(), [], Session.save
+
+    async def noting(session, *messages, **changes):
+        sessions.add(session)
+        saved.extend(messages)
+        await save(session, *messages, **changes)
+
+    await talk.hire(*says("one"))
+    monkeypatch.setattr(Session, "save", noting)
+    gc.disable()
+    try:
+        await talk("hi")
+        await talk("/status")
+        assert (len(saved), len(sessions)) == (2, 0)
+    finally:
+        gc.enable()
 
 
 async def test_stop_cuts_the_model_off_and_reading_commands_do_not_wait(talk):
