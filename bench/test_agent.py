@@ -124,7 +124,7 @@ def test_agent_prompt(report, tmp_path):
             for settings in ({}, everything):
                 async with await begin([ScriptedModel([])], **settings) as conversation:
                     system = (await conversation.run(Say("Hello."))).system
-                tools = conversation.toolset.listed
+                    tools = conversation.toolset.listed
                 sizes.append((len(tools), len(system.encode()) + tools_size(tools)))
         return sizes
 
