@@ -20,7 +20,8 @@ class Staging:
         self._records, self._to_the_end = records, to_the_end
         self._staged: dict[str, Changes] = defaultdict(dict)
         self._committing: dict[str, Changes] = {}
-        self._turn = asyncio.Lock()
+        # Not a lock, which would let its waiters go at only one for each pass of a busy loop.
+        self._under_way: asyncio.Event | None = None
         self._writes_begun = self._last_durable_write = 0
 
     def put(self, table: str, key: str, value: bytes | None) -> None:
@@ -40,11 +41,18 @@ class Staging:
         What a write fails to store is staged again.
         """
         needed = self._writes_begun + bool(self._staged)
-        async with self._turn:
-            if self._staged and self._last_durable_write < needed:
-                self._committing, self._staged = self._staged, defaultdict(dict)
-                self._writes_begun += 1
+        while self._last_durable_write < needed:
+            if self._under_way:
+                await self._under_way.wait()
+                continue
+            self._committing, self._staged = self._staged, defaultdict(dict)
+            self._writes_begun += 1
+            self._under_way = over = asyncio.Event()
+            try:
                 await self._to_the_end(self._write())
+            finally:
+                self._under_way = None
+                over.set()
 
     async def _write(self) -> None:
         def write(tables: Tables) -> None:

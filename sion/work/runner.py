@@ -1,14 +1,12 @@
 """Reading a profile's watches and doing the work: what is started when, and nothing else."""
 
 import asyncio
-import gc
 import heapq
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
     asynccontextmanager,
-    contextmanager,
     suppress,
 )
 from dataclasses import dataclass
@@ -52,8 +50,6 @@ BOARD_LOCK = "board.lock"
 _RUN, _SEND, _PUBLISH, _ROUTE, _POLL = "run", "send", "publish", "route", "poll"
 _HEAR = "hear"
 _UNREAD = "it cannot be read: "
-# Young objects are collected seldom, so the older wait fewer turns, which bounds their garbage.
-_COLLECTOR_THRESHOLDS = 50_000, 2, 2
 
 
 def _open_channel(name: str, setting: Setting) -> AbstractAsyncContextManager[Channel]:
@@ -298,7 +294,6 @@ async def open_runner(
 ) -> AsyncIterator[Runner]:
     """One at a time for a profile. Time and sleep are the runtime's."""
     async with AsyncExitStack() as stack:
-        stack.enter_context(_collecting_seldom())
         store = stack.enter_context(await asyncio.to_thread(WorkStore, profile.name))
         try:
             stack.enter_context(locked(store.folder / "runner.lock", wait=False))
@@ -312,17 +307,6 @@ async def open_runner(
         wallet = await asyncio.to_thread(runtime.wallets.load, profile.wallet)
         assessor = await _assessor(runtime, profile, options, say)
         yield Runner(board, runtime, profile, wallet, assessor, options, stack)
-
-
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """A poll holds thousands of objects for a moment, and they go without the collector's help."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(*_COLLECTOR_THRESHOLDS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 async def _as_it_stands(profile: Profile) -> Profile:
