@@ -6,6 +6,9 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 # The tests start sion hundreds of times, and each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
+# Many tests wait for a disk or for another process, so there are more workers than cores.
+WORKERS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
+
 NATIVE := $(shell find sion/_native -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
 
 .PHONY: demo test lint format bench constraints clean
@@ -14,7 +17,7 @@ demo: $(VENV)/built
 	@sion demo
 
 test: $(VENV)/built
-	pytest $(if $(ONLY),-k '$(ONLY)',--numprocesses auto --maxprocesses 8 --dist worksteal)
+	pytest $(if $(ONLY),-k '$(ONLY)',--numprocesses $(WORKERS) --maxprocesses 8 --dist worksteal)
 
 lint: $(VENV)/built
 	ruff check
