@@ -96,6 +96,7 @@ class Listener:
         self._messenger, self._adapter, self._setting = messenger, adapter, setting
         self._readers: list[Reader] = []
         self._task: asyncio.Task[None] | None = None
+        self._is_closed = False
         self._stack = ExitStack()
         self._chats_changed = asyncio.Event()
         self._untaken: list[tuple[Sequence[Message], bytes | None]] = []
@@ -118,6 +119,7 @@ class Listener:
             self._readers.remove(reader)
 
     async def close(self) -> None:
+        self._is_closed = True
         if self._task and self._task.cancel():
             await asyncio.wait([self._task])
         async with self._storing:
@@ -196,6 +198,8 @@ class Listener:
                 if self.fatal:
                     return
                 asked_seconds = error.wait_seconds if isinstance(error, Throttled) else 0
+            if self._is_closed:  # a task group raises a child's error in place of a cancellation
+                return
             self.is_caught_up = False
             if clock() - began >= STEADY_SECONDS:
                 wait_seconds = 0

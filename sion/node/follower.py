@@ -101,7 +101,8 @@ class Follower:
         height, pulse = self._engine.certificate.header.height, self._engine.pulse
         while self._followed[0] < height or self._followed[1] < pulse:
             try:
-                failure = await asyncio.wait_for(asyncio.shield(self._start()), WAIT_SECONDS)
+                async with asyncio.timeout(WAIT_SECONDS):
+                    failure = await asyncio.shield(self._start())
             except TimeoutError:
                 message = "the node is still reading its chain's events; ask again shortly"
                 raise Unanswered(message, 503) from None

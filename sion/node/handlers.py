@@ -224,7 +224,8 @@ class NodeApi:
             start = page.next
             if not page.more:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(certified.wait(), KEEP_ALIVE_SECONDS)
+                    async with asyncio.timeout(KEEP_ALIVE_SECONDS):
+                        await certified.wait()
 
     async def _end_streams(self, _: web.Application) -> None:
         self._closing = True

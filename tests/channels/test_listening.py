@@ -79,3 +79,20 @@ async def test_a_second_reader_of_the_account_is_told_the_way_out(open_account):
             _, batch = await read(second)
     await other.close()
     assert (batch.position, "sion agent bridge --work" in batch.trouble) == (None, True)
+
+
+async def test_closing_ends_a_connection_that_fails_just_then(service, open_account):
+    async def listen(inlet):
+        inlet.caught_up()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            raise ExceptionGroup("in place of the cancellation", [SendFailed("lost")])
+
+    service.listen = listen
+    listener = (await open_account()).listener
+    with listener.reader(None, []) as reader:
+        await read(reader)
+    async with asyncio.timeout(30):
+        await listener.close()
+    assert service.slept == []

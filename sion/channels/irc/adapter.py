@@ -112,7 +112,8 @@ class Irc(Adapter):
             if not connection.ending:
                 inlet.caught_up()
             with suppress(TimeoutError):
-                await asyncio.wait_for(inlet.other_chats(chats), TENDING_SECONDS)
+                async with asyncio.timeout(TENDING_SECONDS):
+                    await inlet.other_chats(chats)
 
     async def _take(self, connection: Connection, lines: Sequence[Line], inlet: Inlet) -> None:
         fold, holders = connection.fold, dict[str, Person]()

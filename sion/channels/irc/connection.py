@@ -97,7 +97,8 @@ class Connection:
             self._asked = token, replies, over
             self._writer.write(encoded(*words) + encoded("PING", token))
             try:
-                await asyncio.wait_for(over.wait(), ANSWER_SECONDS_MAX)
+                async with asyncio.timeout(ANSWER_SECONDS_MAX):
+                    await over.wait()
             except TimeoutError:
                 self._end(f"{self._login.endpoint} gave no answer in {ANSWER_SECONDS_MAX} seconds")
             if self._asked:
