@@ -37,7 +37,8 @@ def server():
         "visitor-request-limit-exempt-hosts": "127.0.0.1",
     }
     (program.folder / "server.yml").write_text(json.dumps(settings))
-    program.start("serve", "--config", "server.yml")
+    # It forwards each message in a goroutine of its own, and on several threads those overtake.
+    program.start("serve", "--config", "server.yml", GOMAXPROCS="1")
     return program
 
 

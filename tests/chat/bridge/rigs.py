@@ -18,6 +18,7 @@ from sion.channels.splitting import Limit
 from sion.channels.telegram import MESSENGER
 from sion.chat.bridge.bridge import open_bridge
 from sion.chat.bridge.options import Options
+from sion.chat.bridge.store import TROUBLES
 from sion.chat.chats import open_chats
 
 PATIENCE_SECONDS = 30
@@ -214,8 +215,9 @@ class Desk:
     async def has_stored(self, count):
         """So many messages that have no reply."""
         await until(lambda: len(self.bridge.store.load().heard) == count)
+        # By the end of one more write, the bridge has acted on that one.
+        self.bridge.store.put(TROUBLES, "none", None)
         await self.bridge.store.commit()
-        await asyncio.sleep(0)
 
     @asynccontextmanager
     async def opened(self, **chosen):
