@@ -91,6 +91,7 @@ async def turn_seconds(begin, provider, turns, monkeypatch):
             else:
                 model = open_model(f"{provider}:m")
             settings = {"turns_max": NEVER, "compact_at_tokens": NEVER, "run_budget": NEVER}
+            settings["reflect"] = False  # the question about a skill is no turn of the task's
             async with await begin([model], model_prices=("1,1",), **settings) as conversation:
                 record = await conversation.run(Say("Read the notes."))
             await model.close()
