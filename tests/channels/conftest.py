@@ -1,9 +1,11 @@
 from contextlib import AsyncExitStack
+from importlib import import_module
 
 import pytest
 
 from sion.channels import Setting
 from sion.channels.accounts import Account
+from tests.channels.hearing import listening_agent
 from tests.channels.made_up import MADE_UP, MadeUp
 
 
@@ -24,3 +26,17 @@ async def open_account(service):
             return account
 
         yield reopen
+
+
+@pytest.fixture
+async def rig(request, tmp_path_factory):
+    """Of the messenger whose folder the test is in, as is `agent`."""
+    open_rig = import_module(f"tests.channels.{request.path.parent.name}.rig").open_rig
+    async with open_rig(tmp_path_factory) as opened:
+        yield opened
+
+
+@pytest.fixture
+async def agent(request, rig, monkeypatch):
+    async with listening_agent(request.path.parent.name, rig, monkeypatch) as listening:
+        yield listening

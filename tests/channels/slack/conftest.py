@@ -1,6 +1,5 @@
 import pytest
 
-from tests.channels.hearing import listening_agent
 from tests.channels.slack.rig import open_rig
 
 
@@ -13,9 +12,3 @@ async def rig(tmp_path_factory):
 @pytest.fixture
 def slack(rig):
     return rig.slack
-
-
-@pytest.fixture
-async def agent(rig, monkeypatch):
-    async with listening_agent("slack", rig, monkeypatch) as listening:
-        yield listening
