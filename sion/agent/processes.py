@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from subprocess import PIPE
 from typing import IO, Any
 
-from sion.agent.cancelling import to_the_end
+from sion.cancelling import to_the_end
 
 
 @dataclass(frozen=True)

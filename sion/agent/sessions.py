@@ -12,7 +12,6 @@ from typing import Any, Self, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from sion.agent.cancelling import to_the_end
 from sion.agent.holding import Holds
 from sion.agent.messages import (
     ASK_PERSON,
@@ -25,6 +24,7 @@ from sion.agent.messages import (
     size_of,
 )
 from sion.agent.record import SessionRecord, Status
+from sion.cancelling import to_the_end
 from sion.errors import SionError
 from sion.store.files import StoreError, sion_home
 from sion.store.records import Records, Tables

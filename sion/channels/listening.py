@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from sion.agent.cancelling import to_the_end
+from sion.cancelling import to_the_end
 from sion.channels import ChannelError, Setting, Throttled
 from sion.channels.adapters import Adapter, Fatal, Messenger
 from sion.channels.inbox import Inbox

@@ -11,7 +11,7 @@ from blake3 import blake3
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sion.agent.cancelling import to_the_end
+from sion.cancelling import to_the_end
 from sion.profiles.store import Profile, Profiles
 from sion.store.records import Records, Tables, decoded
 from sion.store.sharing import shared

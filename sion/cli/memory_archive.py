@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec.structs import replace
 
-from sion.agent.cancelling import to_the_end
+from sion.cancelling import to_the_end
 from sion.cli.common import Connected, connected, exit_unless_ok, note, person
 from sion.cli.memory_writer import writing, written_by
 from sion.cli.posting import deal_options, offer_of, post_deal

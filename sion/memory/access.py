@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from sion.agent.cancelling import to_the_end
 from sion.agent.together import together
+from sion.cancelling import to_the_end
 from sion.client import Client, CommitLog, LogHead, NodeUnreachable, Result, Wallet
 from sion.client.sentences.phrases import counted
 from sion.errors import SionError

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from sion.agent.cancelling import to_the_end
+from sion.cancelling import to_the_end
 from sion.client import Client, LogHead, OpenLog, Result, Wallet, log_id
 from sion.client.sentences.phrases import counted
 from sion.errors import SionError

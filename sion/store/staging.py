@@ -3,9 +3,8 @@ holds the state as it was between two awaits."""
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any
 
+from sion.cancelling import to_the_end
 from sion.store.records import Records, Tables
 
 Changes = dict[str, bytes | None]
@@ -13,11 +12,8 @@ Changes = dict[str, bytes | None]
 
 
 class Staging:
-    def __init__(
-        self, records: Records, to_the_end: Callable[[Coroutine[Any, Any, None]], Awaitable[None]]
-    ) -> None:
-        """`to_the_end` finishes a write whose caller is cancelled."""
-        self._records, self._to_the_end = records, to_the_end
+    def __init__(self, records: Records) -> None:
+        self._records = records
         self._staged: dict[str, Changes] = defaultdict(dict)
         self._committing: dict[str, Changes] = {}
         # Not a lock, which would let its waiters go at only one for each pass of a busy loop.
@@ -49,7 +45,7 @@ class Staging:
             self._writes_begun += 1
             self._under_way = over = asyncio.Event()
             try:
-                await self._to_the_end(self._write())
+                await to_the_end(self._write())
             finally:
                 self._under_way = None
                 over.set()

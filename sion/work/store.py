@@ -8,7 +8,6 @@ from typing import Self, TypeVar
 
 import msgspec
 
-from sion.agent.cancelling import to_the_end
 from sion.agent.sessions import agents_folder
 from sion.errors import SionError
 from sion.profiles.store import checked_name
@@ -54,7 +53,7 @@ class WorkStore:
         self.damaged: dict[tuple[str, str], str] = {}
         """By table and key, what to tell of each record that a scan has passed over."""
         self._records = Records(self.folder, STORE_VERSION, _READING + _WORKING)
-        self._staging = Staging(self._records, to_the_end)
+        self._staging = Staging(self._records)
 
     def __enter__(self) -> Self:
         return self

@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 from mcp import Client
 from mcp_types import CallToolResult
 
-from sion.agent.cancelling import to_the_end
 from sion.agent.mcp import Host, library
 from sion.agent.mcp.calls import perform
 from sion.agent.mcp.connection import Route
@@ -22,6 +21,7 @@ from sion.agent.messages import Call
 from sion.agent.policy import Effect
 from sion.agent.tools import Output, Tool
 from sion.agent.tools.search import TOOLS_CALL, TOOLS_SEARCH
+from sion.cancelling import to_the_end
 from sion.errors import SionError
 from sion.text import printable
 

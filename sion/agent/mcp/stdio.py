@@ -15,11 +15,11 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp.shared.message import SessionMessage
 from mcp_types import JSONRPCMessage, jsonrpc_message_adapter
 
-from sion.agent.cancelling import to_the_end
 from sion.agent.mcp.log import Log
 from sion.agent.mcp.servers import Server
 from sion.agent.mcp.transport import MESSAGE_BYTES_MAX, TOO_LARGE, Unavailable
 from sion.agent.processes import Process, spawned
+from sion.cancelling import to_the_end
 
 INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER")
 GRACE_SECONDS = 1.0

@@ -9,11 +9,11 @@ from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from sion.agent.cancelling import to_the_end
 from sion.agent.processes import Process, spawned
 from sion.agent.sandbox.jobs import MEMORY_BYTES_MAX, WORKSPACE, Finished, Job, Mount, SandboxError
 from sion.agent.sandbox.output import Capture, shown
 from sion.agent.sandbox.watching import OPENED, Watch
+from sion.cancelling import to_the_end
 
 START_SECONDS_MAX = 30
 

@@ -12,7 +12,6 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from sion.agent.cancelling import to_the_end
 from sion.agent.processes import Process, ask
 from sion.agent.sandbox.base import Sandbox
 from sion.agent.sandbox.jobs import (
@@ -24,6 +23,7 @@ from sion.agent.sandbox.jobs import (
     SandboxError,
 )
 from sion.agent.sandbox.network import proxy_for, proxy_inside
+from sion.cancelling import to_the_end
 from sion.store.files import sion_home
 
 WATCH_SECONDS = 0.25

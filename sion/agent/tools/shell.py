@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from sion.agent.cancelling import to_the_end
 from sion.agent.messages import Call
 from sion.agent.policy import Effect
 from sion.agent.sandbox import Finished, Job, Sandbox
@@ -13,6 +12,7 @@ from sion.agent.tools import CallFailed, Output, Tool, object_schema
 from sion.agent.workspace import Workspace
 from sion.agent.workspace.commands import Account
 from sion.agent.workspace.tree import failing_to
+from sion.cancelling import to_the_end
 
 
 class Shell:

@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sion.agent.cancelling import to_the_end
 from sion.agent.tools import CallFailed, Output
 from sion.agent.workspace.changes import Changes
 from sion.agent.workspace.marks import DOWNLOADS, Marks, marked_as
 from sion.agent.workspace.memory import Memory
 from sion.agent.workspace.patterns import check_start_at_top
 from sion.agent.workspace.tree import Tree, failing_to
+from sion.cancelling import to_the_end
 from sion.errors import SionError
 from sion.store.files import sion_home
 

@@ -11,8 +11,8 @@ import msgspec
 from blake3 import blake3
 from msgspec import Struct
 
-from sion.agent.cancelling import to_the_end
 from sion.agent.workspace.tree import Tree, lineage, parent
+from sion.cancelling import to_the_end
 from sion.errors import SionError
 from sion.store.files import InUse, StoreError, check_version, locked, sion_home, write_file
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from sion.agent.cancelling import to_the_end
+from sion.cancelling import to_the_end
 from sion.channels import SendFailed, Setting, Throttled
 from sion.channels.adapters import Adapter, Fatal, Inlet, Rate
 from sion.channels.cursors import Cursor, cursor_of

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
 
-from sion.agent.cancelling import to_the_end
+from sion.cancelling import to_the_end
 from sion.channels import Setting
 from sion.channels.accounts import Account
 from sion.chat.bridge.admission import Admission

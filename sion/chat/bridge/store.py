@@ -9,7 +9,6 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from sion.agent.cancelling import to_the_end
 from sion.channels.adapters import Mark
 from sion.channels.listening import Position
 from sion.channels.messages import Address, Message
@@ -94,7 +93,7 @@ class BridgeStore(AbstractContextManager["BridgeStore"]):
         """It blocks, as does `load`."""
         self._folder = folder
         self._records = Records(folder, _VERSION, _TABLES)
-        self._staging = Staging(self._records, to_the_end)
+        self._staging = Staging(self._records)
 
         def begin(tables: Tables) -> tuple[bytes, bytes | None]:
             if (name := tables.get(OWN, _ID.encode())) is None:

@@ -10,9 +10,9 @@ from weakref import WeakValueDictionary
 import msgspec
 from msgspec.structs import replace
 
-from sion.agent.cancelling import to_the_end
 from sion.agent.messages import ASK_PERSON
 from sion.agent.record import Status
+from sion.cancelling import to_the_end
 from sion.chat.exchange import Outcome, Speaker, Words
 from sion.crypto.hashing import Domain
 from sion.profiles.store import Profiles

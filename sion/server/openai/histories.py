@@ -14,8 +14,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sion.agent.cancelling import to_the_end
 from sion.agent.sessions import agents_folder
+from sion.cancelling import to_the_end
 from sion.crypto.hashing import Domain
 from sion.store.records import Records, Tables, decoded
 

@@ -14,7 +14,6 @@ from sion.agent.asking import Asker, Brake, TokenBudget
 from sion.agent.billing.entries import Payer
 from sion.agent.billing.metered import Metered
 from sion.agent.billing.prices import Prices
-from sion.agent.cancelling import to_the_end
 from sion.agent.conversation import Audience, Conversation, Run
 from sion.agent.equipment import Equipment
 from sion.agent.events import Answered, Asked, Called, Event, Noticed, Said, transcript_line
@@ -26,6 +25,7 @@ from sion.agent.runtime import Runtime, open_scratch_runtime
 from sion.agent.sessions import SESSION_ID_BYTES
 from sion.agent.settings import Settings
 from sion.agent.trace import trace
+from sion.cancelling import to_the_end
 from sion.crypto.hashing import Domain
 from sion.errors import SionError
 from sion.skills.bundles import Bundle

@@ -9,13 +9,13 @@ from dataclasses import replace as with_fields
 from msgspec.structs import replace
 
 from sion.agent import Conversation, vault
-from sion.agent.cancelling import to_the_end
 from sion.agent.egress import LogEntry
 from sion.agent.messages import Call
 from sion.agent.policy import Effect
 from sion.agent.tools import CallFailed, Output, Tool, object_schema
 from sion.agent.tools.shell import Shell
 from sion.agent.workspace.tree import failing_to
+from sion.cancelling import to_the_end
 from sion.crypto.bundle import BundleError
 from sion.crypto.keys import SigningKeys
 from sion.errors import SionError

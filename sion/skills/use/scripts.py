@@ -11,10 +11,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from sion.addresses import split_authority
-from sion.agent.cancelling import to_the_end
 from sion.agent.egress import EgressProxy, HostPattern, LogEntry
 from sion.agent.redaction import Redactor
 from sion.agent.sandbox import Job, Sandbox
+from sion.cancelling import to_the_end
 from sion.errors import SionError
 from sion.skills.bundles import HISTORY, SOURCE, Bundle
 from sion.skills.skill import INTERPRETERS, is_script

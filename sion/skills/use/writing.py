@@ -10,10 +10,10 @@ from pathlib import Path
 import yaml
 
 from sion.agent import Conversation
-from sion.agent.cancelling import to_the_end
 from sion.agent.messages import Call
 from sion.agent.policy import Effect
 from sion.agent.tools import Tool, failing_as, object_schema
+from sion.cancelling import to_the_end
 from sion.errors import SionError
 from sion.skills.bundles import HISTORY, SOURCE, skills_home
 from sion.skills.front_matter import FrontMatter

@@ -13,8 +13,8 @@ from functools import partial
 from typing import TypeVar
 
 from sion.agent import Status, journal
-from sion.agent.cancelling import to_the_end
 from sion.agent.sessions import JOURNAL, SessionStore
+from sion.cancelling import to_the_end
 from sion.work.projects.project import Hold, Project
 from sion.work.projects.store import Book, ProjectStore
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 
-from sion.agent.cancelling import to_the_end
+from sion.cancelling import to_the_end
 from sion.store.files import InUse, locked
 from sion.work.delivery import Courier, Delivery, DeliveryFailed
 from sion.work.projects import wording
