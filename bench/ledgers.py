@@ -146,7 +146,7 @@ class Ledger:
             assert BUDGET - agent.allotment.remaining == payer.signed_total
         head = engine.certificate.header
         assert head == engine.chain.head
-        engine.certificate.check(self.genesis, BatchVerifier())
+        engine.certificate.check(self.genesis.chain_id, engine.chain.validators, BatchVerifier())
         assert engine.chain.history.find(outcome.digest, head).outcome == outcome
 
 

@@ -3,19 +3,21 @@
 Ids are hex, amounts are decimal strings in USD, and other bytes are base64.
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta, Struct
 
 from sion.crypto.keys import PublicKeys
 from sion.ledger.catalog import encode_events
 from sion.ledger.events import Event
+from sion.ledger.evidence import Evidence
 from sion.ledger.fields import readable
-from sion.ledger.genesis import Genesis
-from sion.ledger.headers import Header
+from sion.ledger.headers import BadProof, Certificate, Handover, Header
 from sion.ledger.money import format_usd
 from sion.ledger.outcomes import Outcome, Result, Status
 from sion.ledger.proofs import ObjectProof
+from sion.ledger.validators import ValidatorSet
 from sion.ledger.view import AccountInfo, AgentInfo, Standing
 
 DEFAULT_PORT = 8730
@@ -30,27 +32,36 @@ MSGPACK = "application/msgpack"
 
 Hex = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
 Usd = Annotated[str, Meta(description="USD as a decimal with at most six places")]
+Role = Literal["solo", "validator", "follower"]
 
 
 def _hex(identifier: bytes | None) -> str | None:
     return identifier.hex() if identifier else None
 
 
-class Problem(Struct):
+class Problem(Struct, omit_defaults=True):
+    """`untaken` says of a 503 that nothing in the request will run. Without it, that is unknown."""
+
     error: str
+    untaken: bool = False
 
 
 class ValidatorView(Struct):
+    """`height` is the newest certified block that it last told of. Only a devnet gives `pid`."""
+
     id: Hex
     stake: int
-
-    @classmethod
-    def list_of(cls, genesis: Genesis) -> "list[ValidatorView]":
-        return [cls(PublicKeys(each.keys).digest.hex(), each.stake) for each in genesis.validators]
+    url: str | None = None
+    height: int | None = None
+    reachable: bool | None = None
+    pid: int | None = None
 
 
 class NodeStatus(Struct):
-    """`height` is the newest durable block. `pulse` is the clock's, which may be later."""
+    """`height` is the newest durable block. `pulse` is the clock's, which may be later.
+
+    `trouble` says why the node is not ready, if it is not.
+    """
 
     chain: Hex
     version: str
@@ -63,6 +74,13 @@ class NodeStatus(Struct):
     quorum: int
     simd: str
     verifier: str
+    role: Role = "solo"
+    epoch: int = 0
+    trouble: str | None = None
+
+
+class Health(Struct):
+    height: int
 
 
 class GenesisAnswer(Struct):
@@ -102,6 +120,69 @@ class Anchor(Struct):
     certified_header: bytes
     signatures: dict[int, bytes]
     since_proof: list[bytes]
+
+
+class HandoverView(Struct):
+    """An epoch's last header with its certificate, and the set whose digest that header names."""
+
+    header: bytes
+    signatures: dict[int, bytes]
+    successors: bytes
+
+    @classmethod
+    def of(cls, handover: Handover) -> "HandoverView":
+        certificate = handover.certificate
+        return cls(
+            certificate.header.encode(), certificate.signatures, handover.successors.encode()
+        )
+
+    def read(self) -> Handover:
+        try:
+            successors = ValidatorSet.decode(self.successors)
+        except (msgspec.DecodeError, ValueError) as error:
+            raise BadProof(f"a set of validators cannot be read: {error}") from None
+        return Handover(Certificate(Header.decode(self.header), self.signatures), successors)
+
+
+class EpochsPage(Struct):
+    handovers: list[HandoverView]
+    more: bool
+
+
+class DecisionRequest(Struct, forbid_unknown_fields=True):
+    """A decision and a quorum's signatures, as MessagePack."""
+
+    signed: bytes
+
+
+class EvidenceView(Struct):
+    """Two signed headers for one height. The first two fields are for reading."""
+
+    validator: Hex
+    height: int
+    keys: bytes
+    headers: tuple[bytes, bytes]
+    signatures: tuple[bytes, bytes]
+
+    @classmethod
+    def of(cls, evidence: Evidence) -> "EvidenceView":
+        (first, second), keys = evidence.headers, evidence.keys
+        headers = first.encode(), second.encode()
+        return cls(keys.digest.hex(), first.height, keys.encoded, headers, evidence.signatures)
+
+    def read(self) -> Evidence:
+        first, second = map(Header.decode, self.headers)
+        try:
+            keys = PublicKeys(self.keys)
+        except ValueError as error:
+            raise BadProof(f"the evidence cannot be read: {error}") from None
+        if (self.validator, self.height) != (keys.digest.hex(), first.height):
+            raise BadProof("the evidence is not about the validator and height that it names")
+        return Evidence(keys, (first, second), self.signatures)
+
+
+class EvidencePage(Struct):
+    evidence: list[EvidenceView]
 
 
 class StateProof(Struct):

@@ -19,8 +19,8 @@ from sion.client.units import parse_duration_ms, parse_pulses
 from sion.client.wallets import WalletError, Wallets
 from sion.errors import SionError
 from sion.ledger.devnet import PEOPLE, PERSON_BALANCE
-from sion.ledger.genesis import VALIDATORS_MAX
 from sion.ledger.money import format_usd
+from sion.ledger.validators import VALIDATORS_MAX
 from sion.ops import personal_node
 from sion.store.files import expanded
 

@@ -147,7 +147,9 @@ class LightClient:
     async def _check(self, anchor: api.Anchor, seen: Header | None) -> Trust:
         genesis = await self._connection.genesis()
         certified, header = Header.decode(anchor.certified_header), Header.decode(anchor.header)
-        stake = Certificate(certified, anchor.signatures).check(genesis, self._verifier)
+        stake = Certificate(certified, anchor.signatures).check(
+            genesis.chain_id, genesis.first_validators, self._verifier
+        )
         if seen and not is_in_history(seen, certified, anchor.since_proof):
             raise BadProof(
                 f"the node's chain, at height {certified.height}, does not contain block "

@@ -4,13 +4,23 @@ from typing import TYPE_CHECKING, TypeVar, Union
 
 import msgspec
 
-from sion.ledger import bonds, challenges, claims, deals, logs, reservations, schedule, tasks
+from sion.ledger import (
+    bonds,
+    challenges,
+    claims,
+    deals,
+    logs,
+    reservations,
+    schedule,
+    tasks,
+    validators,
+)
 from sion.ledger.events import Event
 from sion.ledger.operations import Operation
 
 T = TypeVar("T")
 
-_SUBJECTS = (bonds, challenges, claims, deals, logs, reservations, schedule, tasks)
+_SUBJECTS = (bonds, challenges, claims, deals, logs, reservations, schedule, tasks, validators)
 
 
 def _below(kind: type[T]) -> list[type[T]]:
@@ -18,6 +28,8 @@ def _below(kind: type[T]) -> list[type[T]]:
 
 
 OPERATIONS: dict[int, type[Operation]] = {kind.code: kind for kind in _below(Operation)}
+LEDGERS_OWN = frozenset({schedule.ProcessDue.code, validators.SetValidators.code})
+"""The operations that nobody can submit."""
 EVENTS = [kind for kind in _below(Event) if kind.__struct_config__.tag]
 
 if TYPE_CHECKING:

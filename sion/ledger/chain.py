@@ -14,25 +14,26 @@ from sion._native.envelope import Decoder, Envelope
 from sion._native.state import State
 from sion._native.validator import Validator
 from sion.crypto import merkle
-from sion.crypto.hashing import NO_DIGEST, Domain
+from sion.crypto.hashing import NO_DIGEST
 from sion.crypto.keys import ACCOUNT, KeyPolicy
 from sion.errors import SionError
 from sion.ledger.catalog import OPERATIONS
 from sion.ledger.claims import CLAIM, receipt_terms
 from sion.ledger.genesis import Genesis
-from sion.ledger.headers import HEADER_BYTES, Header
+from sion.ledger.headers import HEADER_BYTES, Header, beacon_after
 from sion.ledger.history import unsigned_entries
-from sion.ledger.objects import TREASURY
+from sion.ledger.objects import TREASURY, Kind
+from sion.ledger.operations import Operation
 from sion.ledger.outcomes import RECEIPT, Outcome
 from sion.ledger.refusals import Refusal
 from sion.ledger.rules import Rules
 from sion.ledger.schedule import EXPIRIES, ROUNDS, ProcessDue, Queue
 from sion.ledger.storage import Checkpoint, Snapshot, Storage
 from sion.ledger.transactions import PROTOCOL_VERSION, ChainDomains, Transaction
+from sion.ledger.validators import IN_FORCE, SetValidators, ValidatorSet
 from sion.store.files import StoreError
 from sion.store.log import FIRST_RECORD, FRAME_BYTES
 
-_BEACON = Domain("beacon")
 _CODES = {refusal.label: refusal.value for refusal in Refusal}
 _NO_ENTRIES = (4).to_bytes(4, "little")
 
@@ -57,9 +58,8 @@ class Block:
 
     header: Header | None
     built: BlockBuilder
-    snapshot: Snapshot | None
-    processed_due: bool = False
-    """Whether its first transaction is the ledger's own."""
+    ledgers_own: int = 0
+    """How many of its first transactions nobody submitted."""
 
 
 class Chain:
@@ -73,19 +73,33 @@ class Chain:
     """The newest executed header, which may not be durable yet."""
     next_round: int | None
     """The Pulse at which a storage round next begins. A node seals a block then."""
+    validators: ValidatorSet
+    """Those who sign the header after `head`."""
     _log_end: int
 
-    def __init__(self, folder: Path, genesis: Genesis, limits: Limits | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        genesis: Genesis,
+        limits: Limits | None = None,
+        final_height: int | None = None,
+    ) -> None:
+        """Stored blocks above `final_height` are dropped."""
         self.genesis = genesis
         self.domains = ChainDomains(genesis.chain_id)
         self.decoder = Decoder(self.domains.transaction.key, ACCOUNT.key, _CODES, OPERATIONS)
         self._limits = limits or Limits()
         self._lock = threading.Lock()
         self._broken = False
+        self._confirming = threading.Lock()
+        self._final_height = 0
+        self._stored_validators: bytes | None = None
+        self._held: Snapshot | None = None
+        """Taken, and waiting for its block to be final."""
         self._storage = Storage(folder, self.domains)
         self.history = self._storage.history
         try:
-            self._recover()
+            self._recover(final_height)
         except BaseException:
             self._storage.close()
             raise
@@ -99,12 +113,10 @@ class Chain:
     def close(self, *, checkpoint: bool = True) -> None:
         """Saves a checkpoint first if it can, so that the next start has nothing to replay."""
         try:
-            if checkpoint and not self._broken and self._storage.log.end == self._log_end:
+            if checkpoint and not self._broken and self.head.height == self._final_height:
                 self._storage.wait()
-                if self.head.height > self._snapshot_height:
-                    with self._lock:
-                        self._storage.start_saving(self._take_snapshot())
-                    self._storage.wait()
+                self.request_checkpoint()
+                self._storage.wait()
         finally:
             self._storage.close()
 
@@ -115,33 +127,71 @@ class Chain:
         *,
         even_if_empty: bool = False,
         entropy: bytes = b"",
+        successors: ValidatorSet | None = None,
     ) -> Block:
         """Runs admitted envelopes as the next block. Nothing is durable before `commit`.
 
         `entropy` goes into the beacon. Without it, a storage provider could foresee its challenges.
+        With `successors`, the block ends its epoch.
         """
         self._wait_for_room()
         time_ms = max(time_ms, self.head.time_ms)
         with self._exclusive():
-            beacon = _BEACON.digest(self.head.digest + entropy)
-            due = self._due_work(self.genesis.pulse_at(time_ms), beacon)
-            built = self._run([*due, *envelopes], time_ms)
+            beacon, pulse = beacon_after(self.head.digest, entropy), self.genesis.pulse_at(time_ms)
+            own: list[Operation] = [ProcessDue(beacon)] if self._has_due_work(pulse) else []
+            own += [SetValidators(successors)] if successors else []
+            built = self._run([*(self._unsigned(each, pulse) for each in own), *envelopes], time_ms)
             if not (built.transactions or even_if_empty):
                 self._state.seal()  # forgets the absent keys that were looked up
-                return Block(None, built, None)
+                return Block(None, built)
             self._seal(built, time_ms, beacon)
-            return Block(self.head, built, self._snapshot_if_due(), processed_due=bool(due))
+            return Block(self.head, built, len(own))
 
-    def commit(self, block: Block) -> list[bytes]:
-        """Makes a block durable. Returns each envelope's outcomes, as MessagePack."""
+    def run_again(self, record: bytes) -> Block:
+        """Runs a block from a log, without its signatures. The caller compares the headers."""
+        self._wait_for_room()
+        header = Header.decode(record[:HEADER_BYTES])
+        with self._exclusive():
+            envelope = self.decoder.restore(record[HEADER_BYTES:], header.transactions)
+            built = self._run([envelope], header.time_ms)
+            self._seal(built, header.time_ms, header.beacon)
+            return Block(self.head, built)
+
+    def rejections(self, envelopes: Sequence[Envelope]) -> list[bytes]:
+        """The outcomes of envelopes that admission rejected, for which no block is needed."""
+        with self._exclusive():
+            outcomes = self._run(envelopes, self.head.time_ms).outcomes
+            self._state.seal()
+            return outcomes
+
+    def commit(self, block: Block, *, final: bool = True) -> list[bytes]:
+        """Makes a block durable. Returns each envelope's outcomes, as MessagePack.
+
+        One that is not final yet needs `confirm`.
+        """
         if block.header:
             self._storage.log.append([block.header.encode(), block.built.entries])
-        if block.snapshot:
-            self._storage.start_saving(block.snapshot)
+            if final:
+                self.confirm(block.header.height)
         outcomes = block.built.outcomes
         for index in block.built.repeating:
             outcomes[index] = self._with_first_outcomes(outcomes[index])
-        return outcomes[block.processed_due :]
+        return outcomes[block.ledgers_own :]
+
+    def confirm(self, height: int) -> None:
+        """Says that the blocks to this one are durable and final. A checkpoint holds no others."""
+        with self._confirming:
+            self._final_height = max(self._final_height, height)
+            if self._held and self._held.checkpoint.header.height <= self._final_height:
+                held, self._held = self._held, None
+                self._storage.start_saving(held)
+
+    def request_checkpoint(self) -> None:
+        """Starts one at `head`, unless there is one or another is under way."""
+        with self.reading():
+            if self._saved and self.head.height > self._snapshot_height:
+                self._hold_snapshot()
+        self.confirm(0)
 
     @contextmanager
     def reading(self) -> Iterator[tuple[State, Header]]:
@@ -163,11 +213,13 @@ class Chain:
 
     # Blocks
 
-    def _due_work(self, pulse: int, beacon: bytes) -> list[Envelope]:
-        if all(due is None or due > pulse for due in (self._next_due(EXPIRIES), self.next_round)):
-            return []
-        transaction = Transaction(TREASURY, ProcessDue(beacon), pulse, 0, nonce=bytes(16))
-        return [self.decoder.restore(unsigned_entries(transaction), 1)]
+    def _has_due_work(self, pulse: int) -> bool:
+        dues = self._next_due(EXPIRIES), self.next_round
+        return any(due is not None and due <= pulse for due in dues)
+
+    def _unsigned(self, operation: Operation, pulse: int) -> Envelope:
+        transaction = Transaction(TREASURY, operation, pulse, 0, nonce=bytes(16))
+        return self.decoder.restore(unsigned_entries(transaction), 1)
 
     def _next_due(self, queue: Queue) -> int | None:
         waiting = queue.waiting(self._state.get, self._state.next_key)
@@ -180,12 +232,13 @@ class Chain:
         return self._validator.execute(envelopes, self.head.height + 1, pulse, executed, rules)
 
     def _seal(self, built: BlockBuilder, time_ms: int, beacon: bytes) -> None:
-        height = self.head.height + 1
+        height, epoch = self.head.height + 1, self.validators.epoch
         state_root = self._seal_state(height, money_created=0)
         self._storage.digests.add(built.digest_records, built.horizon)
         self._storage.accounts.add(built.account_records)
         header = msgspec.structs.replace(
             self.head,
+            epoch=epoch,
             height=height,
             time_ms=time_ms,
             pulse=self.genesis.pulse_at(time_ms),
@@ -195,9 +248,12 @@ class Chain:
             state_root=state_root,
             claims_root=built.claims_root,
             receipts_root=built.receipts_root,
+            next_validators=self._validators_digest,
             history_root=self.history.root,
         )
         self._advance(header, built.entries)
+        if (self._trim() or self._tail_fill() >= 1) and self._saved:
+            self._hold_snapshot()
 
     def _seal_genesis(self) -> None:
         for key, value in self.genesis.objects():
@@ -211,11 +267,11 @@ class Chain:
             pulse=0,
             transactions=0,
             claims=0,
-            beacon=_BEACON.digest(self.domains.chain_id),
+            beacon=beacon_after(self.domains.chain_id),
             state_root=self._seal_state(0, money_created=self.genesis.supply),
             claims_root=merkle.EMPTY_ROOT,
             receipts_root=merkle.EMPTY_ROOT,
-            next_validators=self.genesis.validators_digest,
+            next_validators=self._validators_digest,
             history_root=merkle.EMPTY_ROOT,
         )
         self._advance(header, _NO_ENTRIES)
@@ -229,8 +285,16 @@ class Chain:
             )
         self._storage.slots.add(new_slots)
         self._state.slots = self._storage.slots.runs
-        self.next_round = self._next_due(ROUNDS)
+        self._read_state()
         return root
+
+    def _read_state(self) -> None:
+        self.next_round = self._next_due(ROUNDS)
+        if (stored := self._state.get(Kind.VALIDATORS.key(IN_FORCE))) != self._stored_validators:
+            self.validators = (
+                ValidatorSet.decode(stored) if stored else self.genesis.first_validators
+            )
+            self._stored_validators, self._validators_digest = stored, self.validators.digest
 
     def _advance(self, header: Header, entries: bytes) -> None:
         self.history.add(header, self._log_end)
@@ -271,18 +335,14 @@ class Chain:
         if self._tail_fill() >= 1.5:
             self._storage.wait()
 
-    def _snapshot_if_due(self) -> Snapshot | None:
-        due = self._trim() or self._tail_fill() >= 1
-        return self._take_snapshot() if due and self._saved else None
-
-    def _take_snapshot(self) -> Snapshot:
+    def _hold_snapshot(self) -> None:
         self._snapshot_height, self._snapshot_log_end = self.head.height, self._log_end
         checkpoint = Checkpoint(self.head, self._state.size, self._log_end)
-        return self._storage.snapshot(checkpoint, self._state.take_unsaved_pages())
+        self._held = self._storage.snapshot(checkpoint, self._state.take_unsaved_pages())
 
     # Starting
 
-    def _recover(self) -> None:
+    def _recover(self, final_height: int | None) -> None:
         """Opens the last checkpoint and runs the blocks after it again, saving as it goes."""
         storage, checkpoint = self._storage, self._storage.checkpoint
         self._snapshot_height = checkpoint.header.height if checkpoint else -1
@@ -290,7 +350,7 @@ class Chain:
         if checkpoint:
             self.head = checkpoint.header
             self._open_state(checkpoint.state_size, self.head.state_root)
-            self.next_round = self._next_due(ROUNDS)
+            self._read_state()
         else:
             self._open_state(0, NO_DIGEST)
             self._seal_genesis()
@@ -298,20 +358,21 @@ class Chain:
             raise StoreError(f"{storage.log.path.parent} holds the blocks of another genesis")
 
         for record in storage.log.recover(self._snapshot_log_end):
-            self._wait_for_room()
             header = Header.decode(record[:HEADER_BYTES])
+            if final_height is not None and header.height > final_height:
+                storage.log.cut(self._log_end)
+                break
             if header.height:
-                envelope = self.decoder.restore(record[HEADER_BYTES:], header.transactions)
-                self._seal(self._run([envelope], header.time_ms), header.time_ms, header.beacon)
+                self.run_again(record)
             if self.head != header:
                 raise StoreError(
                     f"block {header.height} in {storage.log.path} does not give its own header "
                     "when run again; the folder is damaged or mixes two chains"
                 )
-            if snapshot := self._snapshot_if_due():
-                storage.start_saving(snapshot)
+            self.confirm(header.height)
         if storage.log.end == FIRST_RECORD:
             storage.log.append([self.head.encode(), _NO_ENTRIES])
+        self.confirm(self.head.height)
 
     def _open_state(self, size: int, root: bytes) -> None:
         self._state = State(size, root, self._storage.slots.runs, self._storage.read_pages)

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from sion.crypto.hashing import Domain
-from sion.crypto.keys import KeyPolicy, PublicKeys, SigningKeys
-from sion.ledger.genesis import FundedAccount, Genesis, Validator
+from sion.crypto.keys import KeyPolicy, SigningKeys
+from sion.ledger.genesis import FundedAccount, Genesis
 from sion.ledger.money import USD
 from sion.ledger.transactions import PROTOCOL_VERSION
+from sion.ledger.validators import Validator
 
 FAUCET = "faucet"
 PEOPLE = ("alice", "bob", "carol")
@@ -28,7 +29,7 @@ def well_known_keys(name: str) -> SigningKeys:
 
 
 def devnet_genesis(
-    validators: Sequence[PublicKeys], time_ms: int, pulse_ms: int, manual_clock: bool = False
+    validators: Sequence[Validator], time_ms: int, pulse_ms: int, manual_clock: bool = False
 ) -> Genesis:
     faucet = well_known_keys(FAUCET).public
     people = (
@@ -38,7 +39,7 @@ def devnet_genesis(
         PROTOCOL_VERSION,
         time_ms,
         pulse_ms,
-        validators=tuple(Validator(keys.encoded, VALIDATOR_STAKE) for keys in validators),
+        validators=tuple(validators),
         accounts=(FundedAccount(faucet.encoded, FAUCET_BALANCE), *people),
         faucet=faucet.digest,
         manual_clock=manual_clock,

@@ -1,45 +1,52 @@
 """Block headers, and the certificates that make them final."""
 
 import struct
-from typing import Self
+from typing import Annotated, Self
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
 from sion.crypto.hashing import Domain
-from sion.crypto.keys import PublicKeys, verify_all
 from sion.crypto.verifier import BatchVerifier
-from sion.errors import SionError
-from sion.ledger.genesis import Genesis
+from sion.ledger.fields import Id
 from sion.ledger.transactions import PROTOCOL_VERSION, ChainDomains
+from sion.ledger.validators import BadProof as BadProof
+from sion.ledger.validators import ValidatorSet
 
 _LAYOUT = struct.Struct("<H32sQQQQII32s32s32s32s32s32s")
 HEADER_BYTES = _LAYOUT.size
 
 _HEADER = Domain("header")
+_BEACON = Domain("beacon")
+
+_Long = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
+_Count = Annotated[int, Meta(ge=0, lt=1 << 32)]
 
 
-class BadProof(SionError):
-    """A node's answer does not hold up."""
+def beacon_after(digest: bytes, entropy: bytes = b"") -> bytes:
+    """`digest` is that of the header before, or else the chain id."""
+    return _BEACON.digest(digest + entropy)
 
 
 class Header(Struct, frozen=True):
-    version: int
-    chain_id: bytes
-    epoch: int
-    height: int
-    time_ms: int
-    pulse: int
-    transactions: int
-    claims: int
-    beacon: bytes
-    state_root: bytes
-    claims_root: bytes
+    """The bounds are those of its bytes, so any that is read from a message can be encoded."""
+
+    version: Annotated[int, Meta(ge=0, lt=1 << 16)]
+    chain_id: Id
+    epoch: _Long
+    height: _Long
+    time_ms: _Long
+    pulse: _Long
+    transactions: _Count
+    claims: _Count
+    beacon: Id
+    state_root: Id
+    claims_root: Id
     """Over the ids of the claims that this block issued."""
-    receipts_root: bytes
+    receipts_root: Id
     """Over the receipts of this block's transactions."""
-    next_validators: bytes
-    history_root: bytes
+    next_validators: Id
+    history_root: Id
     """Over the digests of all earlier headers, so the newest certificate proves any of them."""
 
     def encode(self) -> bytes:
@@ -64,21 +71,27 @@ class Certificate(Struct, frozen=True):
     signatures: dict[int, bytes]
     """By the validator's position in its set."""
 
-    def check(self, genesis: Genesis, verifier: BatchVerifier) -> int:
+    def check(self, chain_id: bytes, validators: ValidatorSet, verifier: BatchVerifier) -> int:
         """Returns the stake that signed. Raises BadProof unless that is a quorum."""
-        chain_id, validators = genesis.chain_id, genesis.validators
-        if self.header.chain_id != chain_id:
+        header = self.header
+        if header.chain_id != chain_id:
             raise BadProof("the header belongs to another chain")
-        if not all(0 <= position < len(validators) for position in self.signatures):
-            raise BadProof("the certificate names a validator that the chain does not have")
-        stake = sum(validators[position].stake for position in self.signatures)
-        if stake < genesis.quorum:
-            raise BadProof(f"the certificate has a stake of {stake}, and needs {genesis.quorum}")
-        digest, context = self.header.digest, ChainDomains(chain_id).header
-        signed = [
-            (PublicKeys(validators[position].keys), digest, context, signature)
-            for position, signature in self.signatures.items()
-        ]
-        if not all(verify_all(verifier, signed)):
-            raise BadProof("a validator's signature on the header does not verify")
-        return stake
+        if header.epoch != validators.epoch:
+            raise BadProof(f"the header is of epoch {header.epoch}, not {validators.epoch}")
+        context = ChainDomains(chain_id).header
+        return validators.check_quorum(
+            "certificate", self.signatures, header.digest, context, verifier
+        )
+
+
+class Handover(Struct, frozen=True):
+    """The certificate that ends an epoch, and the validators that its header names."""
+
+    certificate: Certificate
+    successors: ValidatorSet
+
+    def check(self, chain_id: bytes, validators: ValidatorSet, verifier: BatchVerifier) -> None:
+        self.certificate.check(chain_id, validators, verifier)
+        named = self.successors.digest == self.certificate.header.next_validators
+        if not named or self.successors.epoch != validators.epoch + 1:
+            raise BadProof(f"epoch {validators.epoch} did not hand over to these validators")

@@ -77,6 +77,9 @@ class BlockTrees:
 class History:
     """Readers name the newest durable header, `head`, and see nothing after it."""
 
+    first_height = 0
+    """The first block whose transactions are here. A snapshot brings only the recent ones."""
+
     def __init__(
         self,
         domains: ChainDomains,
@@ -117,6 +120,10 @@ class History:
 
     def header(self, height: int) -> Header:
         return Header.decode(self._log.read(self._offset(height), HEADER_BYTES))
+
+    def record(self, height: int) -> bytes:
+        """A block as the log has it: its header, then its entries."""
+        return self._log.check(self._offset(height) - FRAME_BYTES)
 
     def header_proof(self, height: int, head: Header) -> list[bytes]:
         if height >= head.height:

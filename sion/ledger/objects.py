@@ -46,6 +46,7 @@ class Kind(IntEnum):
     INDEX = 72
     RESERVATION = 73
     LOG = 74
+    VALIDATORS = 75
     # These are the ledger's own bookkeeping: see rules/context.py and schedule.py.
     SERIAL = 128
     DEPENDENT = 129

@@ -45,6 +45,8 @@ class ChainDomains:
         self.batch = b"sion 1 batch " + chain_id
         self.consent = b"sion 1 consent " + chain_id
         self.header = b"sion 1 header " + chain_id
+        self.entry = b"sion 1 entry " + chain_id
+        self.decision = b"sion 1 decision " + chain_id
 
 
 class Transaction(Struct, frozen=True):

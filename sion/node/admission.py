@@ -5,10 +5,9 @@ from collections import OrderedDict
 from sion._native.envelope import Envelope
 from sion.crypto.keys import PublicKeys, Signed, verify_all
 from sion.crypto.verifier import BatchVerifier
-from sion.ledger.catalog import OPERATIONS
+from sion.ledger.catalog import LEDGERS_OWN, OPERATIONS
 from sion.ledger.chain import Chain
 from sion.ledger.refusals import Refusal, pack_figures
-from sion.ledger.schedule import ProcessDue
 from sion.ledger.view import View
 
 KEYS_CACHED = 8192
@@ -68,7 +67,7 @@ class Admission:
 
 def _payloads_are_canonical(envelope: Envelope) -> bool:
     for code, payload, offset in envelope.foreign:
-        if code == ProcessDue.code:
+        if code in LEDGERS_OWN:
             envelope.reject(Refusal.UNKNOWN_OPERATION, pack_figures(code))
             return False
         try:

@@ -20,7 +20,7 @@ class SoloCertifier:
         # More signatures than a quorum would prove nothing more.
         self._signers: list[SigningKeys] = []
         stake = 0
-        while stake < genesis.quorum:
+        while stake < genesis.first_validators.quorum:
             stake += genesis.validators[len(self._signers)].stake
             self._signers.append(keys[len(self._signers)])
         self._pool = ThreadPoolExecutor(min(len(self._signers), 4), "sion-certify")

@@ -1,40 +1,34 @@
 """A devnet: one process that holds every validator's keys, and keeps its chain in a folder."""
 
 import asyncio
-import errno
 import os
-import socket
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
-from aiohttp import web
 
 from sion.crypto.keys import SEED_BYTES, KeyPolicy, SigningKeys
-from sion.crypto.verifier import BatchVerifier
 from sion.errors import SionError
 from sion.ledger import chain
-from sion.ledger.devnet import devnet_genesis
+from sion.ledger.devnet import VALIDATOR_STAKE, devnet_genesis
 from sion.ledger.genesis import Genesis
 from sion.ledger.storage import read_genesis, write_genesis
+from sion.ledger.validators import Validator
 from sion.node import sequencer
 from sion.node.certifier import SoloCertifier
 from sion.node.clock import Clock, ManualClock
 from sion.node.engine import Engine
-from sion.node.follower import following
-from sion.node.handlers import NodeApi
 from sion.node.sequencer import Stopped
+from sion.node.serving import answering, listen, node_api, node_verifier, url_of
 from sion.node.signatures import SignatureWindow
-from sion.node.trust_reader import NodeReader
 from sion.store.files import StoreError, check_version, locked, write_file
-from sion.trust.routes import Names, TrustApi
+from sion.trust.routes import Names
 
 VALIDATORS_DEFAULT = 4
 PULSE_MS_DEFAULT = 10_000
 SEED_FILE_VERSION = 1
-SHUTDOWN_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -87,29 +81,20 @@ async def serve_devnet(
         opened = ExitStack()
         stack.push_async_callback(asyncio.to_thread, opened.close)
         engine = await asyncio.to_thread(opened.enter_context, open_devnet(folder, settings))
-        listener = stack.enter_context(_listen(host, port))
-        follower = await stack.enter_async_context(following(engine, folder / "trust"))
-
+        listener = stack.enter_context(listen(host, port))
+        url = url_of(listener, host)
         verifier_name = "native and liboqs" if settings.cross_check else settings.verifier
-        node_api = NodeApi(engine, verifier_name)
-        application = node_api.application()
-        TrustApi(NodeReader(engine, follower), names).mount(application)
-        _tell_of_blocks(engine, node_api.on_certified, follower.on_certified)
-        runner = web.AppRunner(application, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        await web.SockSite(runner, listener).start()
-        address = f"[{host}]" if ":" in host else host
-        yield Devnet(f"http://{address}:{listener.getsockname()[1]}", engine)
+        routes = node_api(engine, folder, url, verifier_name, names)
+        application, _ = await stack.enter_async_context(routes)
+        await stack.enter_async_context(answering(application, listener))
+        yield Devnet(url, engine)
 
 
 @contextmanager
 def open_devnet(folder: Path, settings: Settings) -> Iterator[Engine]:
     """The node without its API."""
     with ExitStack() as stack:
-        verifier = stack.enter_context(
-            BatchVerifier(_cores(), backend=settings.verifier, cross_check=settings.cross_check)
-        )
+        verifier = stack.enter_context(node_verifier(settings.verifier, settings.cross_check))
         try:
             genesis, keys = _load_or_create(folder, settings)
             opened = stack.enter_context(chain.Chain(folder, genesis, settings.chain_limits))
@@ -120,20 +105,6 @@ def open_devnet(folder: Path, settings: Settings) -> Iterator[Engine]:
         clock = ManualClock(opened.head.time_ms) if genesis.manual_clock else Clock()
         engine = Engine(opened, verifier, certifier, signatures, clock, settings.queue_limits)
         yield stack.enter_context(closing(engine))
-
-
-def _tell_of_blocks(engine: Engine, *listeners: Callable[[], None]) -> None:
-    """Calls the listeners on the running loop after each block."""
-    loop = asyncio.get_running_loop()
-
-    def tell() -> None:
-        for listener in listeners:
-            listener()
-
-    def on_certified() -> None:
-        loop.call_soon_threadsafe(tell)
-
-    engine.on_certified = on_certified
 
 
 class _SeedFile(msgspec.Struct):
@@ -154,7 +125,7 @@ def _load_or_create(folder: Path, settings: Settings) -> tuple[Genesis, list[Sig
         keys = _validator_keys(path, count)
         if genesis is None:
             genesis = devnet_genesis(
-                [each.public for each in keys],
+                [Validator(each.public.encoded, VALIDATOR_STAKE) for each in keys],
                 Clock().now_ms(),
                 settings.pulse_ms or PULSE_MS_DEFAULT,
                 bool(settings.manual_clock),
@@ -195,20 +166,3 @@ def _check_settings(folder: Path, genesis: Genesis, settings: Settings) -> None:
                 f"the chain in {folder} was made with {description}, which cannot change; "
                 "leave that option out, or make another chain with --data-dir"
             )
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=1024)
-    except OSError as error:
-        taken = error.errno == errno.EADDRINUSE
-        cause = "the port is already in use" if taken else error.strerror
-        raise SionError(
-            f"cannot listen on {host}:{port}: {cause}; choose another address with --api"
-        ) from None
-
-
-def _cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1

@@ -3,21 +3,15 @@
 import os
 import queue
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
-from itertools import islice
 
-from sion.api import SignaturesAnswer
+from sion.api import SignaturesAnswer, ValidatorView
 from sion.crypto.verifier import BatchVerifier
-from sion.errors import SionError
 from sion.ledger.chain import Block, Chain
-from sion.ledger.headers import Certificate
-from sion.node.admission import Admission
+from sion.node.base import Node
 from sion.node.certifier import SoloCertifier
 from sion.node.clock import Clock
-from sion.node.metrics import Metrics
-from sion.node.sequencer import Busy, Limits, Sequencer, Stopped, Submission
+from sion.node.sequencer import Busy, Limits, Stopped, Submission
 from sion.node.signatures import SignatureWindow
 
 _RETRY_SECONDS = 0.1
@@ -25,11 +19,10 @@ _RETRY_SECONDS = 0.1
 _CLOCK_CHECK_SECONDS = 5
 
 
-class Engine:
-    """Each stage has a thread and does its work without the GIL.
+class Engine(Node):
+    """Each stage has a thread and does its work without the GIL."""
 
-    An error in any stage stops them all. What was answered is durable; the rest get `Stopped`.
-    """
+    role = "solo"
 
     def __init__(
         self,
@@ -40,24 +33,13 @@ class Engine:
         clock: Clock,
         limits: Limits | None = None,
     ) -> None:
-        self.chain, self.signatures, self.clock = chain, signatures, clock
-        self.metrics = Metrics()
-        self.failure: Future[BaseException] = Future()
-        """Gets the error that stopped the engine, if one does."""
-        self.on_certified: Callable[[], None] = lambda: None
-        """Called on the committing thread after each block."""
-
-        self._admission = Admission(chain, verifier)
+        super().__init__(chain, verifier, signatures, clock, limits or Limits())
         self._certifier = certifier
-        self._sequencer = Sequencer(limits or Limits())
         self._executed: queue.SimpleQueue[tuple[list[Submission], Block] | None] = (
             queue.SimpleQueue()
         )
-        self._progress = threading.Condition()
         # Signing the same durable header again is harmless, so no certificate has to be stored.
         self.certificate = certifier.start(chain.head)()
-        self.metrics.queue_bytes.set_function(lambda: self._sequencer.queued_bytes)
-        self.metrics.height.set_function(lambda: self.certificate.header.height)
 
         self._closing = False
         stages = {
@@ -73,27 +55,12 @@ class Engine:
         for thread in self._threads:
             thread.start()
 
-    @property
-    def pulse(self) -> int:
-        return max(self.chain.genesis.pulse_at(self.clock.now_ms()), self.chain.head.pulse)
-
-    def submit(self, envelopes: list[bytes]) -> "Future[list[bytes]]":
-        """Each envelope's outcomes as MessagePack, once durable. Raises `Busy` or `Stopped`.
-
-        With no envelopes, the future ends once this Pulse has a certified block.
-        """
-        submission = Submission(envelopes)
-        self._sequencer.offer(submission)
-        return submission.outcomes
-
-    def certificate_from(self, height: int) -> Certificate:
-        """Waits for the certificate of an executed block, or of a later one."""
-        with self._progress:
-            while self.certificate.header.height < height:
-                if self.failure.done():
-                    raise Stopped("the node has stopped after an error")
-                self._progress.wait()
-            return self.certificate
+    def roster(self, own_url: str) -> list[ValidatorView]:
+        height = self.certificate.header.height
+        return [
+            ValidatorView(each.id.hex(), each.stake, height=height)
+            for each in self.chain.validators.members
+        ]
 
     def close(self) -> None:
         """Finishes what is queued."""
@@ -104,27 +71,9 @@ class Engine:
         for thread in self._threads:
             thread.join()
 
-    def _guard(self, stage: Callable[[], None]) -> None:
-        try:
-            stage()
-        except BaseException as error:
-            with self._progress:
-                if not self.failure.done():
-                    self.failure.set_result(error)
-                self._progress.notify_all()
-            cause = error if isinstance(error, SionError) else "an internal error"
-            self._sequencer.abandon(Stopped(f"the node has stopped: {cause}"))
-            self._executed.put(None)
-
-    def _admit(self) -> None:
-        timer = self.metrics.stage_seconds.labels("admit")
-        while submissions := self._sequencer.next_to_admit():
-            with timer.time():
-                raw = [envelope for submission in submissions for envelope in submission.raw]
-                envelopes = iter(self._admission.admit(raw))
-                for submission in submissions:
-                    submission.admitted = list(islice(envelopes, len(submission.raw)))
-            self._sequencer.admitted(submissions)
+    def _fail(self, error: BaseException) -> None:
+        super()._fail(error)
+        self._executed.put(None)
 
     def _execute(self) -> None:
         timer = self.metrics.stage_seconds.labels("execute")
@@ -181,16 +130,6 @@ class Engine:
             self.signatures.add(
                 certificate.header.height, SignaturesAnswer(verified, certificate.signatures)
             )
-            with self._progress:
-                self.certificate = certificate
-                self._progress.notify_all()
-            self.on_certified()
-            self.metrics.block_transactions.observe(block.built.transactions)
-
-        kept = block.built.transactions - block.processed_due
-        successes = block.built.successes - block.processed_due
-        count = self.metrics.transactions.labels
-        count("success").inc(successes)
-        count("failed").inc(kept - successes)
-        count("not_kept").inc(sum(len(envelope) or 1 for envelope in envelopes) - kept)
+            self._publish(certificate)
+        self._count(block, sum(len(envelope) or 1 for envelope in envelopes))
         self._sequencer.answer(submissions, outcomes)

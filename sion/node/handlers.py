@@ -1,14 +1,14 @@
 """The handlers of the node's HTTP API."""
 
 import asyncio
-import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 import sion
@@ -20,15 +20,18 @@ from sion.api.openapi import describe
 from sion.api.parameters import BadRequest
 from sion.api.routing import json_response
 from sion.crypto.hashing import NO_DIGEST
-from sion.errors import SionError
 from sion.ledger.assurance.policies import Policy
+from sion.ledger.fields import decode_canonical
+from sion.ledger.governance import SignedDecision
+from sion.ledger.headers import BadProof
 from sion.ledger.outcomes import INDEX_BITS, Outcome
 from sion.ledger.transactions import unframe
+from sion.node.base import Node
 from sion.node.clock import ManualClock
-from sion.node.engine import Engine
-from sion.node.queries import Ambiguous, NotFound, Proving, Queries
+from sion.node.problems import answer_errors
+from sion.node.queries import Proving, Queries
 from sion.node.routes import NODE_ROUTES, ROUTES
-from sion.node.sequencer import Busy, Stopped
+from sion.node.sequencer import Busy, Stopped, Unavailable
 
 STREAMS_MAX = 1024
 KEEP_ALIVE_SECONDS = 15
@@ -36,19 +39,19 @@ PAGE_DEFAULT = 100
 ADVANCE_STOPS_MAX = 500
 _TIME_MS_MAX = 2**62
 
-_STATUSES = {BadRequest: 400, Ambiguous: 400, NotFound: 404, Busy: 429, Stopped: 503}
-
-log = logging.getLogger(__name__)
+_ANSWERED_WHEN_BEHIND = (
+    *("/v1/status", "/v1/genesis", "/v1/health", "/v1/ready", "/v1/openapi.json", "/metrics"),
+    *("/v1/epochs", "/v1/evidence", "/v1/feed", "/v1/snapshot"),
+)
 
 T = TypeVar("T")
 
 
 class NodeApi:
-    def __init__(self, engine: Engine, verifier_name: str) -> None:
-        self._engine, self._verifier_name = engine, verifier_name
-        self._queries = Queries(engine)
-        self._genesis = engine.chain.genesis
-        self._validators = api.ValidatorView.list_of(self._genesis)
+    def __init__(self, node: Node, url: str, verifier_name: str) -> None:
+        self._node, self._url, self._verifier_name = node, url, verifier_name
+        self._queries = Queries(node)
+        self._genesis = node.chain.genesis
         self._streams = 0
         self._closing = False
         self._advancing = asyncio.Lock()
@@ -56,7 +59,8 @@ class NodeApi:
 
     def application(self) -> web.Application:
         application = web.Application(
-            middlewares=[self._errors], client_max_size=api.REQUEST_BYTES_MAX
+            middlewares=[answer_errors(self._node), self._when_caught_up],
+            client_max_size=api.REQUEST_BYTES_MAX,
         )
         for route in NODE_ROUTES:
             subject = subjects.LOOKUPS.get(route.name)
@@ -73,19 +77,43 @@ class NodeApi:
     async def status(self, _: web.Request) -> web.Response:
         return json_response(
             api.NodeStatus(
-                chain=self._engine.chain.domains.chain_id.hex(),
+                chain=self._node.chain.domains.chain_id.hex(),
                 version=sion.__version__,
-                height=self._engine.certificate.header.height,
-                pulse=self._engine.pulse,
+                height=self._node.certificate.header.height,
+                pulse=self._node.pulse,
                 pulse_ms=self._genesis.pulse_ms,
                 devnet=self._genesis.faucet is not None,
                 manual_clock=self._genesis.manual_clock,
-                validators=self._validators,
-                quorum=self._genesis.quorum,
+                validators=self._node.roster(self._url),
+                quorum=self._node.chain.validators.quorum,
                 simd=simd.choose(),
                 verifier=self._verifier_name,
+                role=self._node.role,
+                epoch=self._node.chain.validators.epoch,
+                trouble=self._node.trouble(),
             )
         )
+
+    async def health(self, _: web.Request) -> web.Response:
+        if self._node.failure.done():
+            raise Stopped("the node has stopped after an error")
+        return json_response(api.Health(self._node.certificate.header.height))
+
+    async def ready(self, request: web.Request) -> web.Response:
+        if trouble := self._node.trouble():
+            raise Unavailable(trouble)
+        return await self.health(request)
+
+    async def decide(self, request: web.Request) -> web.Response:
+        encoded = (await _json_body(request, api.DecisionRequest)).signed
+        try:
+            await self._node.decide(decode_canonical(encoded, SignedDecision))
+        except (ValueError, BadProof) as error:
+            raise BadRequest(f"the decision cannot take effect: {error}") from None
+        return await self.status(request)
+
+    async def evidence(self, _: web.Request) -> web.Response:
+        return await _json_from(lambda: api.EvidencePage(self._node.evidence()))
 
     async def genesis(self, _: web.Request) -> web.Response:
         return json_response(
@@ -94,7 +122,7 @@ class NodeApi:
 
     async def submit(self, request: web.Request) -> web.Response:
         envelopes = await _envelopes(request)
-        outcomes = await asyncio.wrap_future(self._engine.submit(envelopes))
+        outcomes = await asyncio.wrap_future(self._node.submit(envelopes))
         if api.MSGPACK in request.headers.get("Accept", ""):
             array = b"".join((b"\xdd", len(outcomes).to_bytes(4, "big"), *outcomes))
             return web.Response(body=array, content_type=api.MSGPACK)
@@ -150,7 +178,7 @@ class NodeApi:
         if last_seen := request.headers.get("Last-Event-ID"):
             start = p.POSITION.read(last_seen) + 1
         if start is None:
-            start = self._engine.certificate.header.height + 1 << INDEX_BITS
+            start = self._node.certificate.header.height + 1 << INDEX_BITS
         if self._streams >= STREAMS_MAX:
             raise Busy(f"the node serves at most {STREAMS_MAX} event streams; page /v1/events")
         response = web.StreamResponse(
@@ -166,7 +194,7 @@ class NodeApi:
         return response
 
     async def advance(self, request: web.Request) -> web.Response:
-        clock = self._engine.clock
+        clock = self._node.clock
         if not isinstance(clock, ManualClock):
             raise BadRequest(
                 "this chain follows the real clock; only one made by `sion devnet --manual-clock` "
@@ -176,23 +204,23 @@ class NodeApi:
         if clock.time_ms + pulses * self._genesis.pulse_ms > _TIME_MS_MAX:
             raise BadRequest("that would move the clock past the end of time; advance by less")
         async with self._advancing:
-            await self._advance_to(clock, self._engine.pulse + pulses)
+            await self._advance_to(clock, self._node.pulse + pulses)
         return await self.status(request)
 
     async def openapi(self, _: web.Request) -> web.Response:
         return json_response(describe(ROUTES, "sion node", api.__doc__))
 
     async def metrics(self, _: web.Request) -> web.Response:
-        content = generate_latest(self._engine.metrics.registry)
+        content = generate_latest(self._node.metrics.registry)
         return web.Response(body=content, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def _advance_to(self, clock: ManualClock, target: int) -> None:
         """Stops at each storage round on the way, as a running node would have."""
         for stops_left in reversed(range(ADVANCE_STOPS_MAX)):
-            now, next_round = self._engine.pulse, self._engine.chain.next_round
+            now, next_round = self._node.pulse, self._node.chain.next_round
             stop = min(target, max(now, next_round)) if next_round and stops_left else target
             clock.time_ms += (stop - now) * self._genesis.pulse_ms
-            await asyncio.wrap_future(self._engine.submit([]))
+            await asyncio.wrap_future(self._node.submit([]))
             if stop == target:
                 return
 
@@ -207,9 +235,9 @@ class NodeApi:
         return await _json_from(query, *subject, proving)
 
     async def _make_current(self, request: web.Request) -> None:
-        engine = self._engine
-        if p.CURRENT.optional(request) and engine.pulse > engine.certificate.header.pulse:
-            await asyncio.wrap_future(engine.submit([]))
+        node = self._node
+        if p.CURRENT.optional(request) and node.pulse > node.certificate.header.pulse:
+            await asyncio.wrap_future(node.submit([]))
 
     async def _stream(
         self, response: web.StreamResponse, start: int, account: bytes | None
@@ -232,25 +260,10 @@ class NodeApi:
         self.on_certified()
 
     @web.middleware
-    async def _errors(
-        self, request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
-    ) -> web.StreamResponse:
-        try:
-            return await handler(request)
-        except web.HTTPRequestEntityTooLarge:
-            message = f"a request is at most {api.REQUEST_BYTES_MAX} bytes; split it"
-            return json_response(api.Problem(message), 413)
-        except web.HTTPClientError as error:
-            message = f"{error.reason.lower()}; /v1/openapi.json lists the routes"
-            return json_response(api.Problem(message), error.status)
-        except SionError as error:
-            response = json_response(api.Problem(str(error)), _STATUSES.get(type(error), 500))
-            if isinstance(error, Busy):
-                self._engine.metrics.shed.inc()
-                response.headers["Retry-After"] = "1"
-            elif response.status == 500:
-                log.error("%s", error)
-            return response
+    async def _when_caught_up(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if self._node.role != "solo" and not request.path.startswith(_ANSWERED_WHEN_BEHIND):
+            await self._node.reach(p.SINCE.optional(request) or 0)
+        return await handler(request)
 
 
 async def _json_from(query: Callable[..., Any], *arguments: Any) -> web.Response:

@@ -18,7 +18,8 @@ from sion.ledger.objects import Kind
 from sion.ledger.operations import Pay
 from sion.ledger.proofs import ObjectProof
 from sion.ledger.view import AgentInfo, View, account_info, agent_info
-from sion.node.engine import Engine
+from sion.node.base import Node
+from sion.node.sequencer import Unavailable
 
 T = TypeVar("T")
 
@@ -39,9 +40,9 @@ class Proving:
 
 
 class Queries:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._history = engine.chain.history
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._history = node.chain.history
 
     # The state
 
@@ -82,7 +83,7 @@ class Queries:
 
         def read(view: View, state: State) -> tuple[dict[str, Any], str | None]:
             listed: dict[str, Any] = {}
-            key, now = Kind.DEAL.key(after), self._engine.pulse
+            key, now = Kind.DEAL.key(after), self._node.pulse
             for _ in range(limit):
                 if (key := state.next_key(key))[0] != Kind.DEAL:
                     return listed, None
@@ -99,12 +100,12 @@ class Queries:
     def _find(
         self, subject: subjects.Subject[T], prefix: str, proving: Proving | None
     ) -> tuple[T, dict[str, Any]]:
-        now = self._engine.pulse
+        now = self._node.pulse
 
         def read(view: View, state: State) -> tuple[bytes, T | None]:
             identifier = _complete(state, subject.kinds, prefix, subject.noun)
             # A light client judges expiry by the header, and must find what it then reads.
-            pulse = self._engine.chain.head.pulse if proving else now
+            pulse = self._node.chain.head.pulse if proving else now
             return identifier, subject.read(view, identifier, pulse)
 
         (identifier, value), common = self._read(read, proving)
@@ -117,13 +118,13 @@ class Queries:
     ) -> tuple[T, dict[str, Any]]:
         """Runs a reader, and gathers the objects that it read, so a client can run it too."""
         objects: dict[bytes, bytes] = {}
-        with self._engine.chain.reading() as (state, header):
+        with self._node.chain.reading() as (state, header):
             value = reader(View(lambda key: objects.setdefault(key, state.get(key))), state)
             proofs = {key.hex(): ObjectProof(*state.prove(key)) for key in objects if proving}
-        certificate = self._engine.certificate_from(header.height)
+        certificate = self._node.certificate_from(header.height)
         return value, {
             "height": header.height,
-            "pulse": self._engine.pulse,
+            "pulse": self._node.pulse,
             "objects": {key.hex(): content for key, content in objects.items()},
             "proof": proving and api.StateProof(self._anchor(header, certificate, proving), proofs),
         }
@@ -131,16 +132,16 @@ class Queries:
     # The history
 
     def head(self, proving: Proving) -> api.Anchor:
-        certificate = self._engine.certificate
+        certificate = self._node.certificate
         return self._anchor(certificate.header, certificate, proving)
 
     def transaction(self, digest: bytes) -> api.TransactionAnswer:
-        head = self._engine.certificate.header
+        head = self._node.certificate.header
         entry = self._history.find(digest, head)
         return api.TransactionAnswer(head.height, head.pulse, _view(entry) if entry else None)
 
     def receipt(self, digest: bytes, proving: Proving) -> api.ReceiptAnswer:
-        certificate = self._engine.certificate
+        certificate = self._node.certificate
         entry = self._history.find(digest, certificate.header)
         if entry is None:
             raise NotFound(
@@ -163,24 +164,24 @@ class Queries:
 
     def signatures(self, height: int) -> api.SignaturesAnswer:
         self._check_height(height)
-        if signatures := self._engine.signatures.get(height):
+        if signatures := self._node.signatures.get(height):
             return signatures
         raise NotFound(f"the signatures of block {height} are not kept; only recent blocks' are")
 
     def events(self, start: int, limit: int, account: bytes | None) -> api.EventsPage:
-        page = self._history.events(start, limit, account, self._engine.certificate.header)
+        page = self._history.events(start, limit, account, self._node.certificate.header)
         events = [api.EventView.of(event, outcome) for event, outcome in page.events]
         return api.EventsPage(events, page.next, page.more)
 
     def _check_height(self, height: int) -> None:
-        if height > (newest := self._engine.certificate.header.height):
+        if height > (newest := self._node.certificate.header.height):
             raise NotFound(f"there is no block {height}; the newest is {newest}")
 
     def _claim_proof(self, entry: Entry) -> api.ClaimProof | None:
         payment = entry.result.transaction.operation
         if entry.claim_id is None or not isinstance(payment, Pay):
             return None
-        with self._engine.chain.reading() as (state, _):
+        with self._node.chain.reading() as (state, _):
             agent = View(state.get).agent(payment.agent)
         if agent is None:
             raise NotFound(f"the state has lost agent {payment.agent.hex()}")
@@ -195,6 +196,8 @@ class Queries:
         )
 
     def _anchor(self, header: Header, certificate: Certificate, proving: Proving) -> api.Anchor:
+        if not certificate.signatures:
+            raise Unavailable(self._node.trouble() or "the node has no certificate yet")
         head, since = certificate.header, proving.since
         return api.Anchor(
             header.encode(),

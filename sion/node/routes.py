@@ -6,6 +6,7 @@ from sion import api
 from sion.api import parameters as p
 from sion.api import subjects
 from sion.api.routing import Route
+from sion.node.feed import FEED_ROUTES
 from sion.trust.routes import TRUST_ROUTES
 
 _PROVING = (p.PROOF, p.SINCE, p.CURRENT)
@@ -32,6 +33,8 @@ def _lookup(
 
 NODE_ROUTES = [
     Route("GET", "/v1/status", "status", "The chain, its height and its Pulse", api.NodeStatus),
+    Route("GET", "/v1/health", "health", "Whether the node runs; 503 if it has failed", api.Health),
+    Route("GET", "/v1/ready", "ready", "Whether to send it clients; 503 says why not", api.Health),
     Route("GET", "/v1/genesis", "genesis", "The genesis and its validators", api.GenesisAnswer),
     Route(
         "POST",
@@ -136,8 +139,23 @@ NODE_ROUTES = [
     Route(
         "POST", "/v1/advance", "advance", "Move a manual clock", api.NodeStatus, body=api.Advance
     ),
+    Route(
+        "POST",
+        "/v1/decisions",
+        "decide",
+        "Change the validators by a quorum's decision, and wait for the next epoch",
+        api.NodeStatus,
+        body=api.DecisionRequest,
+    ),
+    Route(
+        "GET",
+        "/v1/evidence",
+        "evidence",
+        "Proofs that a validator signed two headers for one height",
+        api.EvidencePage,
+    ),
     Route("GET", "/v1/openapi.json", "openapi", "This description", "application/json"),
     Route("GET", "/metrics", "metrics", "Prometheus metrics", "text/plain"),
 ]
 
-ROUTES = [*NODE_ROUTES, *TRUST_ROUTES]
+ROUTES = [*NODE_ROUTES, *FEED_ROUTES, *TRUST_ROUTES]

@@ -16,7 +16,15 @@ class Busy(SionError):
     """The queue is full. Nothing was taken, so the same request can be sent again."""
 
 
-class Stopped(SionError):
+class Unavailable(SionError):
+    """Another node may do better. What was submitted may still run, unless it is `untaken`."""
+
+    def __init__(self, message: str, *, untaken: bool = False) -> None:
+        super().__init__(message)
+        self.untaken = untaken
+
+
+class Stopped(Unavailable):
     pass
 
 
@@ -27,6 +35,7 @@ class Limits:
     """Room that only suspensions and revocations may use, so that no flood keeps them out."""
     admission_bytes: int = 1 << 20
     block_transactions: int = 32_768
+    block_bytes: int = 48 << 20
     block_seconds: float = 0.1
 
 
@@ -65,8 +74,8 @@ class _Lane:
     def add(self, submission: Submission) -> None:
         (self.urgent if submission.urgent else self.others).append(submission)
 
-    def take(self, weight: Callable[[Submission], int], weight_max: int) -> list[Submission]:
-        taken, total = [], 0
+    def take(self, weight: Callable[[Submission], float], weight_max: float) -> list[Submission]:
+        taken, total = [], 0.0
         while self and total < weight_max:
             taken.append((self.urgent or self.others).popleft())
             total += weight(taken[-1])
@@ -82,7 +91,7 @@ class Sequencer:
         self._unanswered: set[Submission] = set()
         self._arrived, self._ready = _Lane(), _Lane()
         self._admitting = False
-        self._ready_transactions = 0
+        self._ready_transactions = self._ready_bytes = 0
         self._ready_since = 0.0
         self._blocks_under_way = 0
         self._closed = False
@@ -92,7 +101,7 @@ class Sequencer:
         room = self._limits.queue_bytes + submission.urgent * self._limits.urgent_queue_bytes
         with self._changed:
             if self._closed:
-                raise Stopped("the node is stopping")
+                raise Stopped("the node is stopping", untaken=True)
             if self._unanswered and self.queued_bytes + submission.size > room:
                 raise Busy("the node's queue is full; send the same bytes again shortly")
             self._unanswered.add(submission)
@@ -115,6 +124,7 @@ class Sequencer:
                 if submission in self._unanswered:
                     self._ready.add(submission)
                     self._ready_transactions += submission.transactions
+                    self._ready_bytes += submission.size
             self._admitting = False
             self._changed.notify_all()
 
@@ -122,13 +132,15 @@ class Sequencer:
         with self._changed:
             while (delay := self._delay()) != 0:
                 self._changed.wait(delay)
-            taken = self._ready.take(
-                lambda each: each.transactions, self._limits.block_transactions
-            )
+            taken = self._ready.take(lambda each: self._fill(each.transactions, each.size), 1)
+            self._ready_bytes -= sum(submission.size for submission in taken)
             self._ready_transactions -= sum(submission.transactions for submission in taken)
             self._ready_since = time.monotonic()
             self._blocks_under_way += 1
             return taken
+
+    def _fill(self, transactions: int, size: int) -> float:
+        return max(transactions / self._limits.block_transactions, size / self._limits.block_bytes)
 
     def _delay(self) -> float | None:
         """How long the next block should wait, or None for until something changes.
@@ -141,24 +153,31 @@ class Sequencer:
             return 0 if self._closed and not more_coming else None
         if self._blocks_under_way > 1:
             return None
-        full = self._ready_transactions >= self._limits.block_transactions
+        full = self._fill(self._ready_transactions, self._ready_bytes) >= 1
         if full or self._ready.urgent or not (more_coming or self._blocks_under_way):
             return 0
         return max(0, self._ready_since + self._limits.block_seconds - time.monotonic())
 
     def answer(self, block: list[Submission], outcomes: list[bytes]) -> None:
+        answering, start = self._finish(block), 0
+        for submission in block:
+            end = start + len(submission.raw)
+            if submission in answering:
+                submission.outcomes.set_result(outcomes[start:end])
+            start = end
+
+    def give_up(self, block: list[Submission], error: Unavailable) -> None:
+        for submission in self._finish(block):
+            submission.outcomes.set_exception(error)
+
+    def _finish(self, block: list[Submission]) -> set[Submission]:
         with self._changed:
             answering = self._unanswered.intersection(block)
             self._unanswered -= answering
             self.queued_bytes -= sum(submission.size for submission in answering)
             self._blocks_under_way -= 1
             self._changed.notify_all()
-        start = 0
-        for submission in block:
-            end = start + len(submission.raw)
-            if submission in answering:
-                submission.outcomes.set_result(outcomes[start:end])
-            start = end
+        return answering
 
     def close(self) -> None:
         """Takes no more, and lets what is queued finish."""

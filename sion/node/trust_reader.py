@@ -13,8 +13,8 @@ from sion.ledger.fields import short
 from sion.ledger.genesis import Genesis
 from sion.ledger.objects import Kind
 from sion.ledger.view import View
-from sion.node.engine import Engine
-from sion.node.follower import Follower
+from sion.node.base import Node
+from sion.node.bookkeeper import Bookkeeper
 from sion.node.queries import NotFound, Proving, Queries
 from sion.store.records import Tables
 from sion.trust import offer_book, record_book
@@ -44,17 +44,17 @@ _Ranked = tuple[float, tuple[bytes, bytes, str], bytes, float, Record]
 
 
 class NodeReader:
-    def __init__(self, engine: Engine, follower: Follower) -> None:
-        self._engine, self._follower, self._store = engine, follower, follower.store
-        self._queries = Queries(engine)
+    def __init__(self, node: Node, bookkeeper: Bookkeeper) -> None:
+        self._node, self._bookkeeper, self._store = node, bookkeeper, bookkeeper.store
+        self._queries = Queries(node)
         self._searches = 0
 
     async def genesis(self) -> Genesis:
-        return self._engine.chain.genesis
+        return self._node.chain.genesis
 
     async def record(self, account: bytes, from_pulse: int | None) -> AgentRecord:
-        await self._follower.caught_up()
-        now = self._engine.pulse
+        await self._bookkeeper.caught_up()
+        now = self._node.pulse
         start = window_start(now) if from_pulse is None else from_pulse
         if start > now:
             raise Unanswered(f"from_pulse is {start}, and it is only Pulse {now}", 400)
@@ -77,8 +77,8 @@ class NodeReader:
     async def listing(
         self, owner: bytes, name: str, since: int | None, current: bool
     ) -> ListingAnswer:
-        if current and self._engine.pulse > self._engine.certificate.header.pulse:
-            await asyncio.wrap_future(self._engine.submit([]))
+        if current and self._node.pulse > self._node.certificate.header.pulse:
+            await asyncio.wrap_future(self._node.submit([]))
         return await asyncio.to_thread(self._listing, owner, name, Proving(since))
 
     async def offers(self, words: str, start: int, limit: int, listings_only: bool) -> OffersPage:
@@ -92,13 +92,13 @@ class NodeReader:
             raise Unanswered(f"the node runs at most {SEARCHES_MAX} searches; ask again", 429)
         self._searches += 1
         try:
-            await self._follower.caught_up()
-            return await self._follower.run(page)
+            await self._bookkeeper.caught_up()
+            return await self._bookkeeper.run(page)
         finally:
             self._searches -= 1
 
     def _account_of(self, identifier: bytes) -> bytes:
-        with self._engine.chain.reading() as (state, _):
+        with self._node.chain.reading() as (state, _):
             agent = View(state.get).agent(identifier)
         return agent.charter.account if agent else identifier
 
@@ -120,20 +120,22 @@ class NodeReader:
         return ListingAnswer(**asdict(answer))
 
     def _releases(self, words: str, start: int, limit: int) -> ReleasesPage:
-        now, releases, end = self._engine.pulse, self._follower.releases, start + limit
+        now, releases, end = self._node.pulse, self._bookkeeper.releases, start + limit
         ranked = releases.words.fits(words, end + 1)
         fits = dict(ranked[start:end])
-        live = self._follower.read(releases, fits, now)
+        live = self._bookkeeper.read(releases, fits, now)
         hits = [ReleaseHit.of(x.info, x.release, fits[key]) for key, x in live.items() if x]
         return ReleasesPage(hits, end if end < len(ranked) else None, now)
 
     def _page(self, words: str, start: int, limit: int, listings_only: bool) -> OffersPage:
         """Looks at `limit` ranks, so a page is short where an agent is suspended."""
-        now = self._engine.pulse
+        now = self._node.pulse
         since = window_start(now)
         ranked = sorted(self._scored(words, listings_only, since), key=lambda each: each[:2])
         shown = ranked[start : start + limit]
-        live = self._follower.read(self._follower.offers, [key for _, _, key, _, _ in shown], now)
+        live = self._bookkeeper.read(
+            self._bookkeeper.offers, [key for _, _, key, _, _ in shown], now
+        )
         views = []
         for negated, _, key, fit, record in shown:
             standing = live[key]
@@ -164,6 +166,6 @@ class NodeReader:
                     weighed.append((-score(fit, record.trust), entry.tie_break, key, fit, record))
             return weighed
 
-        fits = self._follower.offers.words.fits(words, prefix=offer_book.LISTING * listings_only)
+        fits = self._bookkeeper.offers.words.fits(words, prefix=offer_book.LISTING * listings_only)
         for at in range(0, len(fits), _HITS_AT_ONCE):
             yield from self._store.read(partial(weigh, fits[at : at + _HITS_AT_ONCE]))

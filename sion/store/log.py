@@ -62,13 +62,19 @@ class AppendLog:
                     f"{self.path} is damaged at byte {self.end}, with records after it; "
                     "it is untouched, so restore it from a backup"
                 )
-            os.ftruncate(self._descriptor, self.end)
-            sync_file(self._descriptor)
+            self.cut(self.end)
 
-    def check(self, offset: int) -> None:
-        """Raises unless a whole record starts at `offset`. `read` checks nothing."""
-        if self._record_at(offset, os.fstat(self._descriptor).st_size) is None:
+    def cut(self, offset: int) -> None:
+        """Drops the records from this one on."""
+        os.ftruncate(self._descriptor, offset)
+        sync_file(self._descriptor)
+        self.end = offset
+
+    def check(self, offset: int) -> bytes:
+        """The record at `offset`, which must be whole. `read` checks nothing."""
+        if (record := self._record_at(offset, os.fstat(self._descriptor).st_size)) is None:
             raise StoreError(f"{self.path} is damaged at byte {offset}; restore it from a backup")
+        return record
 
     def append(self, parts: Sequence[bytes]) -> None:
         """Returns once the record made of these parts is durable."""

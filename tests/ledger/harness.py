@@ -14,11 +14,12 @@ from sion._native.tree import DEPTH, NODE_KEY
 from sion.crypto.keys import KeyPolicy, SigningKeys
 from sion.crypto.verifier import BatchVerifier
 from sion.ledger.chain import Chain, Limits
-from sion.ledger.genesis import FundedAccount, Genesis, Validator
+from sion.ledger.genesis import FundedAccount, Genesis
 from sion.ledger.money import USD
 from sion.ledger.operations import Caveats, Child, Operation, Pay, Register, Spawn, Transfer
 from sion.ledger.outcomes import Outcome, Result
 from sion.ledger.transactions import ChainDomains, Transaction, sign_envelope
+from sion.ledger.validators import Validator
 from sion.ledger.view import Agent, View, agent_id, keyless_account
 from sion.node.admission import Admission
 

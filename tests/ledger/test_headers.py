@@ -4,9 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from sion.crypto.verifier import BatchVerifier
-from sion.ledger.genesis import Validator
 from sion.ledger.headers import HEADER_BYTES, BadProof, Certificate, Header
 from sion.ledger.transactions import ChainDomains
+from sion.ledger.validators import Validator
 from tests.ledger.harness import genesis_of, keys
 
 GENESIS = genesis_of({"alice": 1}, validators=4)
@@ -25,11 +25,13 @@ def signed_by(*positions):
 
 
 def check(signatures, header=HEADER, genesis=GENESIS):
-    return Certificate(header, signatures).check(genesis, BatchVerifier(threads=1))
+    return Certificate(header, signatures).check(
+        genesis.chain_id, genesis.first_validators, BatchVerifier(threads=1)
+    )
 
 
 def test_three_of_four_validators_certify_and_two_do_not():
-    assert GENESIS.quorum == 266_667
+    assert GENESIS.first_validators.quorum == 266_667
     assert check(signed_by(0, 2, 3)) == 300_000
     with pytest.raises(BadProof, match="a stake of 200000, and needs 266667"):
         check(signed_by(0, 2))

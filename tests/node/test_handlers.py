@@ -89,6 +89,8 @@ async def test_every_route_answers_as_its_description_says(http, client):
     values |= {"digest": signed.digests[0].hex(), "kind": "charter", "owner": "alice", "name": "a"}
     ids = await one_of_each_kind(client, agent)
     for route in ROUTES:
+        if route.name == "decide":  # which a solo node refuses
+            continue
         path = route.path.format(**values, id=ids.get(route.name, b"").hex())
         path += "?proof=true&since=1&q=reports"
         async with http.request(route.method, path, json=bodies.get(route.name)) as response:

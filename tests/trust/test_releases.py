@@ -21,7 +21,7 @@ from sion.ledger.claims import INDEX_KEY_BYTES_MAX
 from sion.skills.bundles import Bundle
 from sion.trust.releases import Audit, BadRelease, Release, index_key
 from tests.actors import ALICE, BOB, CAROL
-from tests.node.test_follower import running
+from tests.node.test_bookkeeper import running
 from tests.skills.folders import skill_text
 from tests.trust.market import claim_of, done, release_of
 

@@ -6,6 +6,7 @@ from sion.ledger.events import Event
 from sion.ledger.fields import short
 from sion.ledger.operations import Operation
 from sion.ledger.schedule import ProcessDue
+from sion.ledger.validators import SetValidators, ValidatorsChanged
 
 
 def describe_operation(operation: Operation, name: Names) -> str | None:
@@ -45,6 +46,8 @@ def describe_operation(operation: Operation, name: Names) -> str | None:
             return f"Close storage deal {short(deal)}"
         case ProcessDue():
             return "Process what has fallen due"
+        case SetValidators(validators):
+            return f"Hand over to the validators of epoch {validators.epoch}"
     return None
 
 
@@ -62,6 +65,8 @@ def describe_event(event: Event, name: Names) -> str | None:
             )
         case tasks.TaskCancelled(task, refund_to=refund_to, amount=amount):
             return f"task {short(task)} cancelled: {usd(amount)} refunded to {name(refund_to)}"
+        case ValidatorsChanged(epoch, validators):
+            return f"epoch {epoch} begins, with the validators {', '.join(map(short, validators))}"
         case logs.LogOpened(log):
             return f"memory log {short(log)} opened"
         case logs.LogCommitted(log, size=size, sealed=sealed):

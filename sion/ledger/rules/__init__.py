@@ -31,11 +31,13 @@ from sion.ledger.rules import (
     reservations,
     spending,
     tasks,
+    validators,
 )
 from sion.ledger.rules.context import Context
 from sion.ledger.schedule import ProcessDue
 from sion.ledger.tasks import CancelTask, PostTask, SettleTask
 from sion.ledger.transactions import Transaction
+from sion.ledger.validators import SetValidators
 from sion.ledger.view import View
 
 RULES: dict[type[operations.Operation], Callable[[Context, Any], list[Event]]] = {
@@ -67,6 +69,7 @@ RULES: dict[type[operations.Operation], Callable[[Context, Any], list[Event]]] =
     SettleDeal: deals.settle,
     CloseDeal: deals.close,
     ProcessDue: due.process,
+    SetValidators: validators.hand_over,
 }
 
 

@@ -16,7 +16,7 @@ from sion.errors import SionError
 from sion.ledger.events import TRUST_TOPIC, Event
 from sion.ledger.tasks import TaskEvent
 from sion.ledger.view import View
-from sion.node.engine import Engine
+from sion.node.base import Node
 from sion.store.files import StoreError
 from sion.store.records import Records, Tables
 from sion.trust import offer_book, record_book, release_book
@@ -63,13 +63,13 @@ class Catalogue(Generic[S]):
     touched_by: Callable[[Tables, Iterable[Event]], set[bytes]]
 
 
-class Follower:
+class Bookkeeper:
     """Its work is done on one thread. The store is derived, so it can always be deleted."""
 
     store: Records
 
-    def __init__(self, engine: Engine, folder: Path) -> None:
-        self._engine, self._folder = engine, folder
+    def __init__(self, node: Node, folder: Path) -> None:
+        self._node, self._folder = node, folder
         self.offers = Catalogue(
             offer_book.BOOK, Words(folder / "offers"), offer_book.read_offer, offer_book.touched_by
         )
@@ -98,7 +98,7 @@ class Follower:
 
     async def caught_up(self) -> None:
         """Returns once the store holds every block that has been answered, and this Pulse."""
-        height, pulse = self._engine.certificate.header.height, self._engine.pulse
+        height, pulse = self._node.certificate.header.height, self._node.pulse
         while self._followed[0] < height or self._followed[1] < pulse:
             try:
                 async with asyncio.timeout(WAIT_SECONDS):
@@ -119,10 +119,10 @@ class Follower:
         """From the state, once what was read is durable."""
         found, height = {}, 0
         for key in keys:  # one at a time, so that no block waits for them all
-            with self._engine.chain.reading() as (state, header):
+            with self._node.chain.reading() as (state, header):
                 found[key] = catalogue.read(View(state.get), key, now)
             height = header.height
-        self._engine.certificate_from(height)
+        self._node.certificate_from(height)
         return found
 
     async def close(self) -> None:
@@ -154,14 +154,14 @@ class Follower:
             self._failing = True
             return self._advice(error)
         self._failing = False
-        if self._followed[0] < self._engine.certificate.header.height:
+        if self._followed[0] < self._node.certificate.header.height:
             self.on_certified()
         return None
 
     def _step(self) -> bool:
         """Does a bounded amount of work, and returns whether that was all."""
-        head, now = self._engine.certificate.header, self._engine.pulse
-        history, start = self._engine.chain.history, window_start(now)
+        head, now = self._node.certificate.header, self._node.pulse
+        history, start = self._node.chain.history, window_start(now)
         page = history.events(self._position, TRANSACTIONS_AT_ONCE, TRUST_TOPIC, head)
 
         def due(tables: Tables) -> bool:
@@ -174,7 +174,7 @@ class Follower:
             record_book.move_window(tables, start)
             for book, entries in changes:
                 book.update(tables, entries)
-            newest = self._engine.certificate.header
+            newest = self._node.certificate.header
             cursor = _Cursor(page.next, newest.height, newest.digest)
             tables.put(_CURSOR, b"cursor", msgspec.msgpack.encode(cursor))
 
@@ -204,7 +204,7 @@ class Follower:
         """Whether it is about a task that a subagent of its worker paid for."""
         if not isinstance(event, TaskEvent) or event.poster == event.refund_to:
             return False
-        with self._engine.chain.reading() as (state, _):
+        with self._node.chain.reading() as (state, _):
             return event.worker in record_book.funders(View(state.get), event.task)
 
     def _open(self) -> None:
@@ -215,8 +215,8 @@ class Follower:
             return
         cursor = msgspec.msgpack.decode(stored, type=_Cursor)
         is_ours = (
-            cursor.height <= self._engine.certificate.header.height
-            and self._engine.chain.history.header(cursor.height).digest == cursor.header
+            cursor.height <= self._node.certificate.header.height
+            and self._node.chain.history.header(cursor.height).digest == cursor.header
         )
         if is_ours and all(
             each.words.folder.exists() or self.store.read(each.book.is_empty)
@@ -240,10 +240,10 @@ class Follower:
 
 
 @asynccontextmanager
-async def following(engine: Engine, folder: Path) -> AsyncIterator[Follower]:
-    follower = await asyncio.to_thread(Follower, engine, folder)
+async def keeping_books(node: Node, folder: Path) -> AsyncIterator[Bookkeeper]:
+    bookkeeper = await asyncio.to_thread(Bookkeeper, node, folder)
     try:
-        follower.on_certified()
-        yield follower
+        bookkeeper.on_certified()
+        yield bookkeeper
     finally:
-        await follower.close()
+        await bookkeeper.close()

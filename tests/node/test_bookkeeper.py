@@ -12,7 +12,7 @@ import pytest
 
 from sion.client import Client, NodeError, SionError, Transfer, Wallets
 from sion.ledger.history import History
-from sion.node import follower
+from sion.node import bookkeeper
 from sion.node.devnet import Settings, serve_devnet
 from sion.store.files import StoreError
 from sion.store.records import Records
@@ -67,7 +67,7 @@ async def test_a_restart_reads_no_event_again_and_payments_write_nothing(folder,
 
 @pytest.mark.parametrize("lost", ["trust", "trust/offers"])
 async def test_a_deleted_store_is_made_again(folder, lost, monkeypatch):
-    monkeypatch.setattr(follower, "TRANSACTIONS_AT_ONCE", 1)
+    monkeypatch.setattr(bookkeeper, "TRANSACTIONS_AT_ONCE", 1)
     shutil.rmtree(folder / lost)
     async with running(folder) as client:
         assert await seen(client) == (1, ["first"])
@@ -121,9 +121,9 @@ async def test_a_damaged_store_says_to_delete_it(folder):
 
 
 async def test_a_long_rebuild_answers_503_meanwhile(client, monkeypatch):
-    monkeypatch.setattr(follower, "WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(bookkeeper, "WAIT_SECONDS", 0.01)
     with monkeypatch.context() as patch:
-        patch.setattr(follower.Follower, "_step", lambda _: False)
+        patch.setattr(bookkeeper.Bookkeeper, "_step", lambda _: False)
         with pytest.raises(NodeError, match="still reading") as raised:
             await client.record(BOB.account)
     assert raised.value.status == 503
@@ -149,5 +149,5 @@ async def test_a_loopback_devnet_knows_this_machines_wallets(tmp_path):
 def test_a_node_loads_neither_search_nor_the_simulated_platform():
     script = "import sys, sion.node.devnet; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "sion.node.follower" in loaded
+    assert "sion.node.bookkeeper" in loaded
     assert not {"sion.search", "sion.trust.simulated"} & set(loaded)

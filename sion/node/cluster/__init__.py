@@ -1,0 +1,1 @@
+"""Validators on several machines, ordered by etcd."""
