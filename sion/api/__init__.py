@@ -373,11 +373,17 @@ class TransactionView(Struct):
 
 
 class TransactionAnswer(Struct):
-    """Without a `transaction`, the digest did not run in any block up to `height`."""
+    """`unseen` says that the digest did not run in any block up to `height`.
+
+    A node that joined from a snapshot has every transaction only from `history_from_pulse` on,
+    and answers `unknown`: the digest did not run from that Pulse on, and may have run before.
+    """
 
     height: int
     certified_pulse: int
     transaction: TransactionView | None
+    status: Literal["found", "unseen", "unknown"] = "unseen"
+    history_from_pulse: int = 0
 
 
 class ClaimProof(Struct):

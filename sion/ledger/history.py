@@ -79,6 +79,8 @@ class History:
 
     first_height = 0
     """The first block whose transactions are here. A snapshot brings only the recent ones."""
+    first_pulse = 0
+    """The first Pulse from which every transaction is here."""
 
     def __init__(
         self,

@@ -136,9 +136,12 @@ class Queries:
         return self._anchor(certificate.header, certificate, proving)
 
     def transaction(self, digest: bytes) -> api.TransactionAnswer:
-        head = self._node.certificate.header
-        entry = self._history.find(digest, head)
-        return api.TransactionAnswer(head.height, head.pulse, _view(entry) if entry else None)
+        head, since = self._node.certificate.header, self._history.first_pulse
+        if entry := self._history.find(digest, head):
+            return api.TransactionAnswer(head.height, head.pulse, _view(entry), "found", since)
+        return api.TransactionAnswer(
+            head.height, head.pulse, None, "unknown" if since else "unseen", since
+        )
 
     def receipt(self, digest: bytes, proving: Proving) -> api.ReceiptAnswer:
         certificate = self._node.certificate
