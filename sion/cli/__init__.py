@@ -88,6 +88,7 @@ _COMMANDS = {
     "demo": ("demo.demo", "See an agent held to its charter, on a node of its own."),
     "devnet": ("devnet.devnet", "Run a development chain."),
     "advance": ("devnet.advance", "Move a devnet's manual clock."),
+    "node": ("node.node", "Run a chain with other operators, or follow one."),
     "keys": ("keys.keys", "Make, list and rotate wallets."),
     "faucet": ("payments.faucet", "Fund an account on a devnet."),
     "balance": ("chain_views.balance", "An account's own balance."),
