@@ -96,7 +96,8 @@ class Failover:
                         # A machine that is merely slow gets there in the end.
                         timeout *= 2
                     else:
-                        await asyncio.sleep(pause_seconds(failure, 0))
+                        pause = pause_seconds(failure, 0)
+                        await asyncio.sleep(min(pause, deadline - time.monotonic()))
                 if (left := deadline - time.monotonic()) <= 0:
                     break
                 timeout = min(timeout, max(left, _PAUSE_SECONDS_MAX))

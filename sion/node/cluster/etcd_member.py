@@ -60,6 +60,10 @@ class _NoLogins(Refused):
 
 _SILENT = "does not answer in time (it is paused, overloaded, cut off or without a leader)"
 _NO_LOGIN = "wants a login; give a user and a password"
+_BAD_CLIENT = "breaks off TLS; give a current client certificate that its CA has signed"
+_NO_TLS = "does not complete a TLS handshake; does it serve https?"
+_HANGS_UP = "hangs up; it has stopped, or wants https or another client certificate"
+_SMALL = "refuses 1 MiB; leave its --max-request-bytes at 1.5 MiB or more"
 _FULL = (
     "is over its quota (NOSPACE); compact and defragment it or raise --quota-backend-bytes, "
     "then run `etcdctl alarm disarm`"
@@ -72,8 +76,8 @@ _FAILURES: tuple[tuple[str, type[Failure], str], ...] = (
     ("leader changed", Failure, "is changing its leader"),
     ("request timed out", Late, _SILENT),
     ("space exceeded", Refused, _FULL),
-    ("too large", Refused, "refuses 1 MiB; leave its --max-request-bytes at 1.5 MiB or more"),
-    ("larger than max", Refused, "refuses 1 MiB; leave its --max-request-bytes at 1.5 MiB or more"),
+    ("too large", Refused, _SMALL),
+    ("larger than max", Refused, _SMALL),
     ("authentication failed", Refused, "refuses the user or the password; check both"),
     ("authentication is not enabled", _NoLogins, "has no logins"),
     ("user name is empty", _LoginNeeded, _NO_LOGIN),
@@ -84,8 +88,14 @@ _FAILURES: tuple[tuple[str, type[Failure], str], ...] = (
     ("peer name", Refused, "has a certificate for another name; use that in the URL"),
     ("certificate has expired", Refused, "has a certificate that has expired; renew it"),
     ("certificate_verify_failed", Refused, "has a certificate that is not trusted; give its CA"),
-    ("alert", Refused, "refuses the client certificate; give one that its CA has signed"),
-    ("wrong_version_number", Refused, "does not speak TLS; use http, or give it a certificate"),
+    # TLS 1.3 refuses a client after the handshake, and gRPC drops the alert's text.
+    ("tsi_data_corrupted", Refused, _BAD_CLIENT),
+    ("_alert_", Refused, _BAD_CLIENT),
+    ("wrong_version_number", Refused, _NO_TLS),
+    ("handshake read failed", Failure, _NO_TLS),
+    ("socket closed", Failure, _HANGS_UP),
+    ("connection reset", Failure, _HANGS_UP),
+    ("broken pipe", Failure, _HANGS_UP),
     ("connection refused", Failure, "is unreachable (connection refused); is it running?"),
 )
 

@@ -42,6 +42,9 @@ class Tls:
 
 def parse_urls(text: str) -> tuple[str, ...]:
     """The normal form of each URL in `URL,URL,…`, once. The port is 2379 unless one is given."""
+    # Before anything quotes the text.
+    if "@" in text:
+        raise SionError("an etcd URL has a user name or password; give those apart from the URL")
     urls = tuple(dict.fromkeys(map(_normal_url, text.replace(",", " ").split())))
     if not 0 < len(urls) <= URLS_MAX:
         raise SionError(f"give from 1 to {URLS_MAX} URLs of etcd's members, {_EXAMPLE}")
@@ -49,9 +52,6 @@ def parse_urls(text: str) -> tuple[str, ...]:
 
 
 def _normal_url(text: str) -> str:
-    # Before anything quotes the text.
-    if "@" in text:
-        raise SionError("an etcd URL has a user name or password; give those apart from the URL")
     try:
         url = http_url(text)
     except UrlRefused as error:
