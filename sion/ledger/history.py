@@ -29,7 +29,7 @@ TABLE = "history"
 PAGE_BYTES_MAX = 4 << 20
 _TREES_CACHED = 4
 
-_ENTRY = struct.Struct("<HBII")
+ENTRY = struct.Struct("<HBII")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,7 @@ class Entry:
 def unsigned_entries(transaction: Transaction) -> bytes:
     """A block's entries for one transaction of the ledger's own, which pays no fee."""
     body = transaction.encode()
-    entry = _ENTRY.pack(SUCCESS, KeyPolicy.LATTICE, 0, len(body)) + body
+    entry = ENTRY.pack(SUCCESS, KeyPolicy.LATTICE, 0, len(body)) + body
     return struct.pack("<II", 8, 8 + len(entry)) + entry
 
 
@@ -150,10 +150,10 @@ class History:
         data = self._log.read(base + offsets[0], offsets[-1] - offsets[0])
         parts = []
         for begin, end in pairwise(offset - offsets[0] for offset in offsets):
-            code, policy, fee, body_size = _ENTRY.unpack_from(data, begin)
-            detail_at = begin + _ENTRY.size + body_size
+            code, policy, fee, body_size = ENTRY.unpack_from(data, begin)
+            detail_at = begin + ENTRY.size + body_size
             parts.append(
-                (data[begin + _ENTRY.size : detail_at], policy, code, fee, data[detail_at:end])
+                (data[begin + ENTRY.size : detail_at], policy, code, fee, data[detail_at:end])
             )
         digests = hash_each(self._domains.transaction.key, [body for body, *_ in parts])
         height, pulse = header.height, header.pulse
