@@ -1,7 +1,7 @@
 """The typed async API to a sion node. docs/python.md lists what is public."""
 
 from sion.client.client import Client, Unseen
-from sion.client.connection import NodeError, NodeUnreachable, OutcomeUnknown, WrongChain
+from sion.client.errors import NodeError, NodeUnreachable, OutcomeUnknown, WrongChain
 from sion.client.finding import Match
 from sion.client.light import LightClient, Proven, Receipt, Trust
 from sion.client.lookups import Found

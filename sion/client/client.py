@@ -2,28 +2,35 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Any, Self, overload
 from urllib.parse import quote
 
 from sion import api
 from sion.client.answers import result_of, view_of
 from sion.client.connection import Connection, NodeError, OutcomeUnknown, Query
+from sion.client.endpoint import Endpoint
+from sion.client.errors import Miss
 from sion.client.finding import Finding
+from sion.client.following import events_query, follow
 from sion.client.light import LightClient
-from sion.client.lookups import Lookups
+from sion.client.lookups import Found, Lookups
 from sion.client.signing import Signed, Signer
 from sion.client.wallets import Wallet, WalletError, Wallets
 from sion.crypto.keys import KeyPolicy, SigningKeys
+from sion.errors import SionError
+from sion.ledger.assurance.decisions import Decision
+from sion.ledger.assurance.policies import Policy
 from sion.ledger.devnet import FAUCET
+from sion.ledger.governance import SignedDecision
 from sion.ledger.headers import BadProof
 from sion.ledger.operations import Operation, RotateKeys, Transfer
 from sion.ledger.outcomes import Outcome, Result
-from sion.ledger.transactions import ChainDomains
+from sion.ledger.refusals import Refusal
+from sion.ledger.transactions import VALIDITY_PULSES_MAX, ChainDomains
 from sion.ledger.view import AccountInfo, AgentInfo, account_info, agent_info
 from sion.store.files import sion_home
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -37,16 +44,17 @@ class Unseen:
 
 
 class Client(Lookups, Finding):
-    """A connection to one node. Its reads take the node's word, and those of `light` prove it.
+    """A connection to a chain's nodes. Its reads take a node's word, and those of `light` prove it.
 
-    `url` and `chain` default to SION_NODE and SION_CHAIN. A transaction whose answer is lost is
-    sent again, unchanged, for `patience_seconds`. With `remember`, the light client keeps its
-    newest header in `$SION_HOME/headers`.
+    `url` names one node or several, of which it stays with one until that fails. `url` and `chain`
+    default to SION_NODE and SION_CHAIN. A transaction whose answer is lost is sent again,
+    unchanged, for `patience_seconds`. With `remember`, the light client keeps its newest header in
+    `$SION_HOME/headers`.
     """
 
     def __init__(
         self,
-        url: str | None = None,
+        url: str | Sequence[str] | None = None,
         *,
         chain: str | None = None,
         patience_seconds: float = 30,
@@ -54,9 +62,15 @@ class Client(Lookups, Finding):
     ) -> None:
         self._connection = Connection(url, chain, patience_seconds)
         self._domains: ChainDomains | None = None
-        self.url = self._connection.url
-        self.pinned = self._connection.pinned
+        self.url = ",".join(node.url for node in self._connection.nodes.all)
+        """Every node's, as `--node` and this class take them."""
+        self.pinned = self._connection.nodes.pinned
         self.light = LightClient(self._connection, sion_home() / "headers" if remember else None)
+
+    @property
+    def current_url(self) -> str:
+        """Of the node that is asked first."""
+        return self._connection.nodes.current.url
 
     async def __aenter__(self) -> Self:
         return self
@@ -70,51 +84,72 @@ class Client(Lookups, Finding):
     # Reading
 
     async def status(self) -> api.NodeStatus:
-        return await self._get("/v1/status", api.NodeStatus)
+        return await self._connection.get("/v1/status", api.NodeStatus)
 
     async def wallets(self) -> Wallets:
         """This machine's wallets, with alice, bob and carol if the chain is a devnet."""
         return Wallets(devnet=(await self._connection.genesis()).faucet is not None)
 
     async def account(self, account: bytes) -> AccountInfo:
-        answer = await self._get(f"/v1/accounts/{account.hex()}", api.StateAnswer)
+        answer = await self._connection.get(f"/v1/accounts/{account.hex()}", api.StateAnswer)
         return account_info(view_of(answer.objects), account)
 
     async def agent(self, agent: bytes | str) -> AgentInfo:
         """An agent by its id, or by the hex digits that only its id starts with."""
         prefix = agent.hex() if isinstance(agent, bytes) else agent.strip().lower()
-        answer = await self._get(f"/v1/agents/{quote(prefix, safe='')}", api.AgentAnswer)
+        answer = await self._connection.get(f"/v1/agents/{quote(prefix, safe='')}", api.AgentAnswer)
         info = agent_info(view_of(answer.objects), bytes.fromhex(answer.agent.id))
         if info is None or not answer.agent.id.startswith(prefix):
             raise BadProof("the node answered with another agent than the one asked for")
         return info
 
-    async def transaction(self, digest: bytes) -> Result | Unseen:
-        query: Query = {"current": "true"}
-        answer = await self._get(f"/v1/transactions/{digest.hex()}", api.TransactionAnswer, query)
-        if answer.transaction is None:
-            return Unseen(answer.certified_pulse)
-        return result_of(answer.transaction, digest, await self._chain_domains())
+    async def transaction(self, digest: bytes, valid_until: int | None = None) -> Result | Unseen:
+        """Raises OutcomeUnknown if it may have run before the history of every node that answers.
+
+        With its last valid Pulse, the history of the 1,000 Pulses before that is enough.
+        """
+        path, domains = f"/v1/transactions/{digest.hex()}", await self._chain_domains()
+        earliest = max(0, (valid_until or 0) - VALIDITY_PULSES_MAX)
+
+        async def ask(node: Endpoint) -> Result | Unseen:
+            query: Query = {"current": "true"}
+            answer = await self._connection.read(node, path, api.TransactionAnswer, query)
+            if answer.transaction:
+                return result_of(answer.transaction, digest, domains)
+            if answer.history_from_pulse <= earliest:
+                return Unseen(answer.certified_pulse)
+            raise Miss(
+                OutcomeUnknown(
+                    f"the outcome of transaction {digest.hex()} is unknown: it has not run from "
+                    f"Pulse {answer.history_from_pulse} to {answer.certified_pulse}, and the node "
+                    "has no earlier history; ask one that has before you repeat it"
+                )
+            )
+
+        return await self._connection.ask(ask)
 
     async def block(self, height: int, start: int = 0, limit: int = 100) -> api.BlockAnswer:
         query: Query = {"from": start, "limit": limit}
-        return await self._get(f"/v1/blocks/{height}", api.BlockAnswer, query)
+        return await self._connection.get(f"/v1/blocks/{height}", api.BlockAnswer, query)
 
     async def events(
         self, start: int = 0, limit: int = 100, account: bytes | None = None
     ) -> api.EventsPage:
         """The events of up to `limit` transactions, from the position `start` on."""
-        query = _events_query(start, account) | {"limit": limit}
-        return await self._get("/v1/events", api.EventsPage, query)
+        query = events_query(start, account) | {"limit": limit}
+        return await self._connection.get("/v1/events", api.EventsPage, query)
 
     async def follow(
         self, start: int | None = None, account: bytes | None = None
     ) -> AsyncIterator[api.EventView]:
         """Events as they become durable, from a position or else from now."""
-        await self._connection.genesis()
-        query = _events_query(start, account)
-        async for event in self._connection.stream("/v1/events/stream", api.EventView, query):
-            yield event
+        async with aclosing(follow(self._connection, start, account)) as events:
+            async for event in events:
+                yield event
+
+    async def evidence(self) -> list[api.EvidenceView]:
+        """One node's proofs that a validator signed two headers for a height, still unchecked."""
+        return (await self._connection.get("/v1/evidence", api.EvidencePage)).evidence
 
     # Signing and sending
 
@@ -152,11 +187,11 @@ class Client(Lookups, Finding):
             ) from None
         if len(outcomes) != len(signed.transactions):  # the envelope as a whole was unreadable
             outcomes = outcomes[:1] * len(signed.transactions)
-        return list(map(Result, signed.transactions, outcomes))
+        results = map(Result, signed.transactions, outcomes)
+        return [await self._unless_it_ran(result) for result in results]
 
     async def submit_envelopes(self, envelopes: Sequence[bytes]) -> list[list[Outcome]]:
         """Many envelopes in one request. They run in this order, in one block."""
-        await self._connection.genesis()
         return await self._connection.submit(envelopes)
 
     async def send(
@@ -177,6 +212,34 @@ class Client(Lookups, Finding):
         keys = SigningKeys(seed, policy or signer.keys.public.policy, generation)
         return RotateKeys(keys.public.encoded)
 
+    @overload
+    async def decide(self, claim: SignedDecision, /) -> api.NodeStatus: ...
+
+    @overload
+    async def decide(
+        self,
+        claim: bytes | str,
+        value: int,
+        policy: Policy | None = None,
+        *,
+        reliance: bool = True,
+        proven: bool = False,
+    ) -> Found[Decision]: ...
+
+    async def decide(
+        self, claim: SignedDecision | bytes | str, *terms: Any, **options: Any
+    ) -> api.NodeStatus | Found[Decision]:
+        """Submits a quorum's decision and waits for its epoch, or else weighs a claim."""
+        if not isinstance(claim, SignedDecision):
+            return await super().decide(claim, *terms, **options)
+        try:
+            return await self._connection.decide(claim)
+        except OutcomeUnknown as error:
+            raise OutcomeUnknown(
+                f"the decision was sent, but its outcome is unknown: {error}. `sion status` shows "
+                "the epoch, and sending it again is safe"
+            ) from None
+
     # Devnets
 
     async def faucet(self, account: bytes, amount: int) -> Result:
@@ -186,12 +249,27 @@ class Client(Lookups, Finding):
 
     async def advance(self, pulses: int) -> api.NodeStatus:
         """Moves the clock of a devnet that was started with a manual one."""
-        await self._connection.genesis()
-        return await self._connection.post("/v1/advance", api.NodeStatus, api.Advance(pulses))
+        return await self._connection.post_once("/v1/advance", api.NodeStatus, api.Advance(pulses))
+
+    async def _unless_it_ran(self, result: Result) -> Result:
+        """A node without the old history calls a transaction expired even if it ran back then."""
+        outcome = result.outcome
+        if outcome.code != Refusal.EXPIRED:
+            return result
+        try:
+            found = await self.transaction(outcome.digest, result.transaction.valid_until)
+        except OutcomeUnknown:
+            raise
+        except SionError as error:
+            raise OutcomeUnknown(
+                f"transaction {outcome.digest.hex()} has expired, and whether it ran before is "
+                f"unknown: {error}. Look it up with `sion tx` before you repeat it"
+            ) from None
+        return found if isinstance(found, Result) else result
 
     async def _signer_and_seed(self, wallet: Wallet) -> tuple[Signer, bytes]:
         keyed = wallet.signer or wallet
-        answer = await self._get(f"/v1/accounts/{keyed.account.hex()}", api.StateAnswer)
+        answer = await self._connection.get(f"/v1/accounts/{keyed.account.hex()}", api.StateAnswer)
         info = account_info(view_of(answer.objects), keyed.account)
         keys, seed = await asyncio.to_thread(keyed.keys, info.signing_keys, info.rotations)
         domains = await self._chain_domains()
@@ -201,12 +279,3 @@ class Client(Lookups, Finding):
         if self._domains is None:
             self._domains = ChainDomains((await self._connection.genesis()).chain_id)
         return self._domains
-
-    async def _get(self, path: str, kind: type[T], query: Query | None = None) -> T:
-        await self._connection.genesis()  # so that no answer comes from a chain but the pinned one
-        return await self._connection.get(path, kind, query)
-
-
-def _events_query(start: int | None, account: bytes | None) -> Query:
-    query: Query = {} if start is None else {"from": start}
-    return query | ({"account": account.hex()} if account else {})

@@ -39,7 +39,6 @@ class Finding:
 
     async def record(self, account: bytes, from_pulse: int | None = None) -> AgentRecord:
         """On the node's word. An agent's id stands for its account."""
-        await self._connection.genesis()
         query: Query = {} if from_pulse is None else {"from_pulse": from_pulse}
         return await self._connection.get(f"/v1/trust/agents/{account.hex()}", AgentRecord, query)
 
@@ -55,7 +54,6 @@ class Finding:
 
     async def releases(self, words: str, start: int = 0, limit: int = 10) -> ReleasesPage:
         """Of skills, on the node's word."""
-        await self._connection.genesis()
         query: Query = {"q": check_query(words), "from": start, "limit": limit}
         return await self._connection.get("/v1/trust/releases", ReleasesPage, query)
 
@@ -98,7 +96,6 @@ class Finding:
     async def _from_the_chain(
         self, words: str, limit: int, listings_only: bool
     ) -> AsyncIterator[tuple[Offer, float, AgentRecord, int]]:
-        await self._connection.genesis()
         query: Query = {"q": words, "listings": int(listings_only)}
         start, size, seen = 0, max(1, min(limit, OFFERS_PAGE_MAX)), set()
         while True:

@@ -104,7 +104,6 @@ class Lookups:
         self, account: bytes | None = None, *, only_open: bool = False
     ) -> AsyncIterator[Found[Deal]]:
         """Every deal, or those that name an account, or those that can still be accepted."""
-        await self._connection.genesis()
         query: Query = {"limit": api.EVENTS_PAGE_MAX, "open": int(only_open)}
         query |= {"account": account.hex()} if account else {}
         while True:
@@ -130,7 +129,6 @@ class Lookups:
         if proven:
             answer, view, trust = await self.light.state(path, subjects.ObjectAnswer[Any])
         else:
-            await self._connection.genesis()
             query: Query = {"current": "true"} if subject.current else {}
             answer = await self._connection.get(path, subjects.ObjectAnswer[Any], query)
             view = view_of(answer.objects)

@@ -28,7 +28,8 @@ class ClientReader:
         return await self._get(path, AgentRecord, {"from_pulse": from_pulse})
 
     async def receipt(self, digest: bytes, since: int | None) -> api.ReceiptAnswer:
-        return await self._get(f"/v1/receipts/{digest.hex()}", api.ReceiptAnswer, {"since": since})
+        path = f"/v1/receipts/{digest.hex()}"
+        return await self._get(path, api.ReceiptAnswer, {"since": since})
 
     async def listing(
         self, owner: bytes, name: str, since: int | None, current: bool
@@ -49,15 +50,16 @@ class ClientReader:
 
     async def _get(self, path: str, kind: type[T], options: dict[str, str | int | None]) -> T:
         query: Query = {name: value for name, value in options.items() if value is not None}
+        connection = self._connection
+        read = connection.read_proof if "since" in options else connection.read
         try:
-            await self._connection.genesis()
-            return await self._connection.get(path, kind, query)
+            return await connection.ask(lambda node: read(node, path, kind, query))
         except NodeError as error:
             raise _unanswered(error) from error
 
 
 def _unanswered(error: NodeError) -> Unanswered:
     if error.status in (400, 404, 429, 503):
-        return Unanswered(str(error), error.status)
+        return Unanswered(error.reason, error.status)
     # The node's address and folders are no business of whoever asks.
     return Unanswered("the node behind these routes did not answer; ask again later", 502)

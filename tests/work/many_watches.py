@@ -75,7 +75,7 @@ def simulate(size, folder, monkeypatch):
     """
     with asyncio.Runner(loop_factory=SimulatedTime) as runner:
         # The node answers from threads of its own.
-        monkeypatch.setattr(Connection, "_request", runner.get_loop().holding(Connection._request))
+        monkeypatch.setattr(Connection, "ask", runner.get_loop().holding(Connection.ask))
         return runner.run(_simulate(size, folder, monkeypatch))
 
 
