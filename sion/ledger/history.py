@@ -1,7 +1,8 @@
 """The blocks so far: where each is in the log, and the transactions and proofs read from there.
 
 Nothing is stored twice. Receipts, events and their Merkle trees are made again from a block's
-entries when someone asks.
+entries when someone asks. In a chain that began from a snapshot, the record of an old block is
+its header alone.
 """
 
 import struct
@@ -14,6 +15,7 @@ from sion._native.block import ACCOUNT_PREFIX_BYTES
 from sion._native.merkle import hash_each
 from sion.crypto import merkle
 from sion.crypto.keys import KeyPolicy
+from sion.errors import SionError
 from sion.ledger.claims import ClaimIssued, IssueClaim
 from sion.ledger.events import Event
 from sion.ledger.headers import HEADER_BYTES, Header
@@ -28,8 +30,15 @@ from sion.store.records import Records
 TABLE = "history"
 PAGE_BYTES_MAX = 4 << 20
 _TREES_CACHED = 4
+_BEGINNING_KEY = b"beginning"
+_BEGINNING = struct.Struct("<QQ")
 
 ENTRY = struct.Struct("<HBII")
+NO_ENTRIES = (4).to_bytes(4, "little")
+
+
+class TooOld(SionError):
+    """The answer lies, or may lie, in blocks of which this chain has only the headers."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,9 +86,9 @@ class BlockTrees:
 class History:
     """Readers name the newest durable header, `head`, and see nothing after it."""
 
-    first_height = 0
+    first_height: int
     """The first block whose transactions are here. A snapshot brings only the recent ones."""
-    first_pulse = 0
+    first_pulse: int
     """The first Pulse from which every transaction is here."""
 
     def __init__(
@@ -91,8 +100,10 @@ class History:
         accounts: SortedIndex,
         saved_blocks: int,
     ) -> None:
-        self._domains, self._log, self._records = domains, log, records
+        self._domains, self._log, self.records = domains, log, records
         self._digests, self._accounts = digests, accounts
+        beginning = records.get(TABLE, _BEGINNING_KEY) or bytes(_BEGINNING.size)
+        self.first_height, self.first_pulse = _BEGINNING.unpack(beginning)
         # Log offsets and nodes of the headers' tree, until a checkpoint has them.
         self._unsaved: dict[bytes, bytes] = {}
         # Starting did not read the saved blocks, so each is checked when it is first asked for.
@@ -111,6 +122,11 @@ class History:
         for level, node in enumerate(self._frontier.append(header.digest)):
             self._unsaved[_node_key(level, header.height >> level)] = node
 
+    def begin_after(self, header: Header) -> None:
+        """Notes the last block whose transactions a snapshot did not bring."""
+        self.first_height, self.first_pulse = header.height + 1, header.pulse + 1
+        self._unsaved[_BEGINNING_KEY] = _BEGINNING.pack(self.first_height, self.first_pulse)
+
     def unsaved_records(self) -> list[tuple[bytes, bytes]]:
         return sorted(self._unsaved.copy().items())
 
@@ -122,6 +138,11 @@ class History:
 
     def header(self, height: int) -> Header:
         return Header.decode(self._log.read(self._offset(height), HEADER_BYTES))
+
+    def encoded_headers(self, heights: range) -> bytes:
+        """End to end, for a reader that checks them. To do that here would read every block."""
+        offsets = (int.from_bytes(self._get(_offset_key(each)), "little") for each in heights)
+        return b"".join(self._log.read(at + FRAME_BYTES, HEADER_BYTES) for at in offsets)
 
     def record(self, height: int) -> bytes:
         """A block as the log has it: its header, then its entries."""
@@ -145,6 +166,8 @@ class History:
         count = min(count, header.transactions - start)
         if count <= 0:
             return []
+        if header.height < self.first_height:
+            raise self.too_old(f"it cannot show those of block {header.height}")
         base = self._offset(header.height) + HEADER_BYTES
         offsets = struct.unpack(f"<{count + 1}I", self._log.read(base + 4 * start, 4 * count + 4))
         data = self._log.read(base + offsets[0], offsets[-1] - offsets[0])
@@ -166,6 +189,7 @@ class History:
 
     def events(self, start: int, limit: int, account: bytes | None, head: Header) -> EventPage:
         """Looks at no more than `limit` transactions, so a page may be short and have more."""
+        self.check_position(start)
         end = head.height + 1 << INDEX_BITS
         steps = self._all_from(start, limit, head)
         if account:
@@ -183,6 +207,21 @@ class History:
                     if account is None or account in event.listed_under()
                 ]
         return EventPage(events, max(start, end), more=False)
+
+    @property
+    def first_position(self) -> int:
+        return self.first_height << INDEX_BITS
+
+    def check_position(self, start: int) -> None:
+        if start < self.first_position:
+            raise self.too_old(f"it lists events only from position {self.first_position} on")
+
+    def too_old(self, consequence: str) -> TooOld:
+        return TooOld(
+            f"this node joined from a snapshot and has transactions only from block "
+            f"{self.first_height} (Pulse {self.first_pulse}) on, so {consequence}; "
+            "ask a node with a longer history"
+        )
 
     def _all_from(self, start: int, limit: int, head: Header) -> Iterator[tuple[int, Entry | None]]:
         first, index = divmod(start, 1 << INDEX_BITS)
@@ -227,7 +266,7 @@ class History:
         return self._get(_node_key(level, index))
 
     def _get(self, key: bytes) -> bytes:
-        value = self._unsaved.get(key) or self._records.get(TABLE, key)
+        value = self._unsaved.get(key) or self.records.get(TABLE, key)
         if value is None:
             raise StoreError(f"the index of blocks lacks {key.hex()}; restore a backup")
         return value

@@ -18,7 +18,7 @@ from sion._native.state import SLOT_RECORD_BYTES
 from sion._native.tree import DamagedState
 from sion.ledger import history
 from sion.ledger.genesis import Genesis
-from sion.ledger.headers import Header
+from sion.ledger.headers import HEADER_BYTES, Header
 from sion.ledger.transactions import ChainDomains
 from sion.store.files import InUse, StoreError, locked, write_file
 from sion.store.index import SortedIndex
@@ -33,6 +33,7 @@ _CHECKPOINT = "checkpoint"
 # would take two, on disk and in memory while it is written.
 _HEAD_BYTES = 4080
 _TAIL = b"+"
+_LATEST = b"latest"
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
@@ -66,11 +67,23 @@ def write_genesis(folder: Path, genesis: Genesis) -> None:
     write_file(folder / "genesis", genesis.encode(), overwrite=False)
 
 
-def _decode_checkpoint(stored: bytes) -> Checkpoint:
+def read_checkpoint(tables: Tables) -> Checkpoint | None:
+    stored = tables.get(_CHECKPOINT, _LATEST)
     try:
-        return msgspec.msgpack.decode(stored, type=Checkpoint)
+        return msgspec.msgpack.decode(stored, type=Checkpoint) if stored else None
     except (msgspec.DecodeError, UnicodeError):
         raise DamagedState("the stored checkpoint cannot be read") from None
+
+
+def page_key(tier: int, index: int) -> bytes:
+    return bytes([tier]) + index.to_bytes(8, "big")
+
+
+def read_page(tables: Tables, key: bytes) -> bytes | None:
+    head = tables.get(_PAGES, key)
+    if head is None or len(head) != _HEAD_BYTES:
+        return head
+    return head + (tables.get(_PAGES, key + _TAIL) or b"")
 
 
 class Storage:
@@ -80,12 +93,17 @@ class Storage:
                 stack.enter_context(locked(folder / "lock", wait=False))
             except InUse as error:
                 raise InUse(f"{error}; stop that node, or use another --data-dir") from None
-            tables = (_PAGES, _CHECKPOINT, history.TABLE)
-            self._records = stack.enter_context(Records(folder / "state", STORAGE_VERSION, tables))
-            stored = self._records.get(_CHECKPOINT, b"latest")
-            self.checkpoint = _decode_checkpoint(stored) if stored else None
             self.log = AppendLog(folder / "blocks.log")
             stack.callback(self.log.close)
+            from_snapshot = len(self.log.first_record() or b"") == HEADER_BYTES
+            parts = folder / "state" / "data.mdb", folder / "index"
+            if from_snapshot and not all(part.exists() for part in parts):
+                raise _cannot_rebuild(folder)
+            tables = (_PAGES, _CHECKPOINT, history.TABLE)
+            self._records = stack.enter_context(Records(folder / "state", STORAGE_VERSION, tables))
+            self.checkpoint = self._records.read(read_checkpoint)
+            if from_snapshot and not self.checkpoint:
+                raise _cannot_rebuild(folder)
 
             height = self.checkpoint.header.height if self.checkpoint else -1
 
@@ -114,7 +132,7 @@ class Storage:
         self._cleanup.close()
 
     def read_pages(self, keys: list[bytes]) -> list[bytes | None]:
-        return self._records.read(lambda tables: [_read_page(tables, key) for key in keys])
+        return self._records.read(lambda tables: [read_page(tables, key) for key in keys])
 
     def snapshot(self, checkpoint: Checkpoint, pages: list[tuple[bytes, bytes]]) -> Snapshot:
         for index in self._indexes:
@@ -136,19 +154,30 @@ class Storage:
             if work and work.done():
                 work.result()
 
-    def _save(self, snapshot: Snapshot) -> None:
-        def write(tables: Tables) -> None:
-            tables.put_many(_PAGES, _page_records(snapshot.pages))
-            tables.put_many(history.TABLE, snapshot.history)
-            tables.put(_CHECKPOINT, b"latest", msgspec.msgpack.encode(snapshot.checkpoint))
+    def write(
+        self,
+        pages: list[tuple[bytes, bytes]],
+        history_records: list[tuple[bytes, bytes]],
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
+        """All or nothing. Only a chain that is built from a snapshot leaves out the checkpoint."""
 
+        def write(tables: Tables) -> None:
+            tables.put_many(_PAGES, _page_records(pages))
+            tables.put_many(history.TABLE, history_records)
+            if checkpoint:
+                tables.put(_CHECKPOINT, _LATEST, msgspec.msgpack.encode(checkpoint))
+
+        self._records.write(write)
+        self.history.mark_saved(history_records)
+
+    def _save(self, snapshot: Snapshot) -> None:
         height = snapshot.checkpoint.header.height
         for index in self._indexes:
             index.save(height)
-        self._records.write(write)
+        self.write(snapshot.pages, snapshot.history, snapshot.checkpoint)
         for index in self._indexes:
             index.confirm(height)
-        self.history.mark_saved(snapshot.history)
         self.checkpoint = snapshot.checkpoint
         if self._compacting is None or self._compacting.done():
             self.check()
@@ -159,15 +188,16 @@ class Storage:
             index.compact(self._closing)
 
 
+def _cannot_rebuild(folder: Path) -> StoreError:
+    return StoreError(
+        f"{folder} lacks its state/ or index/. It began from a snapshot, so its log cannot rebuild "
+        "them; it is untouched. Restore a backup, or move that folder away and let the node join "
+        "again"
+    )
+
+
 def _page_records(pages: list[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, bytes]]:
     for key, page in pages:
         yield key, page[:_HEAD_BYTES]
         if len(page) >= _HEAD_BYTES:
             yield key + _TAIL, page[_HEAD_BYTES:]
-
-
-def _read_page(tables: Tables, key: bytes) -> bytes | None:
-    head = tables.get(_PAGES, key)
-    if head is None or len(head) != _HEAD_BYTES:
-        return head
-    return head + (tables.get(_PAGES, key + _TAIL) or b"")

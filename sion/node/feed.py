@@ -14,6 +14,7 @@ from sion.ledger.headers import Certificate
 from sion.node.base import Node
 from sion.node.queries import NotFound
 from sion.node.sequencer import Unavailable
+from sion.node.snapshots import SnapshotApi
 
 BLOCKS_MAX = 512
 PAGE_BYTES = 8 << 20
@@ -64,12 +65,14 @@ class Feed(msgspec.Struct):
 class FeedApi:
     def __init__(self, node: Node, folder: Path) -> None:
         self._node = node
+        self._snapshots = SnapshotApi(node, folder)
         self._certified = asyncio.Event()
         self._closing = False
 
     def mount(self, application: web.Application) -> None:
         for route in FEED_ROUTES:
             application.router.add_route(route.method, route.path, getattr(self, route.name))
+        self._snapshots.mount(application)
 
     def on_certified(self) -> None:
         self._certified.set()

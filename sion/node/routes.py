@@ -7,6 +7,7 @@ from sion.api import parameters as p
 from sion.api import subjects
 from sion.api.routing import Route
 from sion.node.feed import FEED_ROUTES
+from sion.node.snapshots import SNAPSHOT_ROUTES
 from sion.trust.routes import TRUST_ROUTES
 
 _PROVING = (p.PROOF, p.SINCE, p.CURRENT)
@@ -158,4 +159,4 @@ NODE_ROUTES = [
     Route("GET", "/metrics", "metrics", "Prometheus metrics", "text/plain"),
 ]
 
-ROUTES = [*NODE_ROUTES, *FEED_ROUTES, *TRUST_ROUTES]
+ROUTES = [*NODE_ROUTES, *FEED_ROUTES, *SNAPSHOT_ROUTES, *TRUST_ROUTES]

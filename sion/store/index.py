@@ -89,6 +89,15 @@ class SortedIndex:
         for file in sources:
             file.path.unlink()
 
+    def unite(self, height: int, stop: threading.Event) -> None:
+        """Makes one file of them all, as if they had been saved together at `height`."""
+        old = self._files
+        self._files = [self._write(0, height, [file.run for file in old], stop)]
+        self._saved_height = height
+        self._publish()
+        for path in {file.path for file in old} - {self._files[0].path}:
+            path.unlink()
+
     def _publish(self) -> None:
         self.runs = RunSet([*(file.run for file in self._files), *self._frozen, *self._recent])
 

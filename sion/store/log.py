@@ -78,10 +78,29 @@ class AppendLog:
 
     def append(self, parts: Sequence[bytes]) -> None:
         """Returns once the record made of these parts is durable."""
-        length = sum(map(len, parts))
+        self._write([self._frame(parts), *parts])
+
+    def append_many(self, records: Sequence[bytes]) -> None:
+        """With one sync. Only for a log that is thrown away if a crash interrupts this."""
+        self._write([b"".join(part for each in records for part in (self._frame([each]), each))])
+
+    def first_record(self) -> bytes | None:
+        """None unless there is one, and it is whole."""
+        return self._record_at(FIRST_RECORD, os.fstat(self._descriptor).st_size)
+
+    def read(self, offset: int, count: int) -> bytes:
+        data = os.pread(self._descriptor, count, offset)
+        if len(data) != count:
+            raise StoreError(f"{self.path} is damaged near byte {offset}; restore a backup")
+        return data
+
+    def _frame(self, parts: Sequence[bytes]) -> bytes:
+        return _FRAME.pack(_FRAME_MAGIC, sum(map(len, parts)), self._checksum(parts))
+
+    def _write(self, parts: Sequence[bytes]) -> None:
         at = self.end
         try:
-            for part in (_FRAME.pack(_FRAME_MAGIC, length, self._checksum(parts)), *parts):
+            for part in parts:
                 left = memoryview(part)
                 while left:
                     written = os.pwrite(self._descriptor, left, at)
@@ -92,12 +111,6 @@ class AppendLog:
                 os.ftruncate(self._descriptor, self.end)
             raise StoreError(f"cannot write {self.path}: {error.strerror}") from error
         self.end = at
-
-    def read(self, offset: int, count: int) -> bytes:
-        data = os.pread(self._descriptor, count, offset)
-        if len(data) != count:
-            raise StoreError(f"{self.path} is damaged near byte {offset}; restore a backup")
-        return data
 
     def _checksum(self, parts: Sequence[bytes]) -> bytes:
         hasher = blake3(key=self._key)

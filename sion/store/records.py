@@ -2,8 +2,9 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -68,6 +69,8 @@ class Records:
         # The map may move only while this process has no transaction open.
         self._reading = threading.RLock()
         self._writing = threading.RLock()
+        self._stepping = threading.RLock()
+        self._slow_reads: set[lmdb.Transaction] = set()
         make_private_folder(folder)
         if not (folder / "lock.mdb").exists():
             # LMDB would map a sparse file, and on a full disk die of SIGBUS at its first write.
@@ -98,8 +101,13 @@ class Records:
         self.close()
 
     def close(self) -> None:
-        with self._writing, self._reading:
+        with self._alone():
             self._environment.close()
+
+    @property
+    def used_bytes(self) -> int:
+        with self._reading, self._translated_errors():
+            return (self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"]
 
     def get(self, table: str, key: bytes) -> bytes | None:
         return self.read(lambda tables: tables.get(table, key))
@@ -112,6 +120,33 @@ class Records:
                 return reader(Tables(transaction, self._tables))
 
         return self._with_room(attempt)
+
+    def read_slowly(self, reader: Callable[[Tables], Iterator[T]]) -> Generator[T, None, None]:
+        """What `reader` yields from one consistent snapshot, without keeping anyone waiting.
+
+        It fails if the map has to grow meanwhile, so it first makes that unlikely.
+        """
+        with self._translated_errors():
+            with self._writing, self._stepping:
+                if (map_bytes := 3 * self.used_bytes) > self._environment.info()["map_size"]:
+                    with self._alone():
+                        self._environment.set_mapsize(1 << map_bytes.bit_length())
+                self._slow_reads.add(transaction := self._environment.begin())
+            try:
+                steps = reader(Tables(transaction, self._tables))
+                while True:
+                    with self._stepping:
+                        if transaction not in self._slow_reads:
+                            raise StoreError(f"{self._folder} grew or closed during a long read")
+                        step = list(islice(steps, 1))
+                    if not step:
+                        return
+                    yield step[0]
+            finally:
+                with self._stepping:
+                    if transaction in self._slow_reads:
+                        self._slow_reads.remove(transaction)
+                        transaction.abort()
 
     def write(self, writer: Callable[[Tables], T]) -> T:
         """Commits what `writer` does, durably. It runs again if the map has to grow first."""
@@ -127,9 +162,8 @@ class Records:
 
         A sound file is short too if its last pages are free, so another process tries them all.
         """
-        environment, path = self._environment, self._folder / "data.mdb"
-        needed = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
-        if path.stat().st_size < needed:
+        path = self._folder / "data.mdb"
+        if path.stat().st_size < self.used_bytes:
             import subprocess
 
             command = [sys.executable, "-c", _READ_EVERY_PAGE, str(self._folder)]
@@ -154,8 +188,16 @@ class Records:
                     map_bytes = 2 * self._environment.info()["map_size"]
                 except lmdb.MapResizedError:
                     map_bytes = 0  # adopts the size that another process set
-                with self._writing, self._reading:
+                with self._alone():
                     self._environment.set_mapsize(map_bytes)
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """With no transaction open. It ends the slow reads."""
+        with self._writing, self._stepping, self._reading:
+            while self._slow_reads:
+                self._slow_reads.pop().abort()
+            yield
 
     @contextmanager
     def _translated_errors(self) -> Iterator[None]:
