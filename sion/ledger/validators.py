@@ -82,6 +82,13 @@ class ValidatorSet(Record, frozen=True):
     def stake_of(self, positions: Iterable[int]) -> int:
         return sum(self.members[position].stake for position in set(positions))
 
+    def reached_by(self, stake: int, values: Mapping[int, int]) -> int | None:
+        """The greatest value that members with this much stake have reached, by their positions."""
+        for position in sorted(values, key=values.__getitem__, reverse=True):
+            if (stake := stake - self.members[position].stake) <= 0:
+                return values[position]
+        return None
+
     def position_of(self, keys: PublicKeys) -> int | None:
         return next((at for at, each in enumerate(self.members) if each.keys == keys.encoded), None)
 

@@ -1,5 +1,6 @@
 """The first stage: decodes envelopes and checks every signature, in batches."""
 
+import threading
 from collections import OrderedDict
 
 from sion._native.envelope import Envelope
@@ -23,6 +24,7 @@ class Admission:
         self._chain = chain
         self._verifier = verifier
         self._keys: OrderedDict[bytes, PublicKeys] = OrderedDict()
+        self._caching = threading.Lock()
 
     def admit(self, raw_envelopes: list[bytes]) -> list[Envelope]:
         """Returns every envelope. Those that must not run carry the code that says why."""
@@ -54,14 +56,16 @@ class Admission:
         return envelopes
 
     def _known_keys(self, digests: set[bytes]) -> dict[bytes, PublicKeys]:
-        known = {digest: self._keys.pop(digest) for digest in digests if digest in self._keys}
+        with self._caching:
+            known = {digest: self._keys.pop(digest) for digest in digests if digest in self._keys}
         if missing := digests - known.keys():
             with self._chain.reading() as (state, _):
                 view = View(state.get)
                 known |= {digest: keys for digest in missing if (keys := view.keys(digest))}
-        self._keys.update(known)
-        while len(self._keys) > KEYS_CACHED:
-            self._keys.popitem(last=False)
+        with self._caching:
+            self._keys.update(known)
+            while len(self._keys) > KEYS_CACHED:
+                self._keys.popitem(last=False)
         return known
 
 

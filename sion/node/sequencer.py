@@ -43,6 +43,10 @@ class Limits:
 _OVERHEAD_BYTES = 512
 
 
+def queued_size(envelopes: list[bytes]) -> int:
+    return sum(map(len, envelopes)) + _OVERHEAD_BYTES * (len(envelopes) + 1)
+
+
 @dataclass(eq=False)
 class Submission:
     """Envelopes that stay together and in order. With none, it asks for a current header."""
@@ -52,7 +56,7 @@ class Submission:
     outcomes: "Future[list[bytes]]" = field(default_factory=Future)
 
     def __post_init__(self) -> None:
-        self.size = sum(map(len, self.raw)) + _OVERHEAD_BYTES * (len(self.raw) + 1)
+        self.size = queued_size(self.raw)
         self.urgent = bool(self.raw) and all(map(is_urgent, self.raw))
         self.outcomes.set_running_or_notify_cancel()  # a caller that gives up cannot recall it
 
