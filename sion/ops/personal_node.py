@@ -22,6 +22,7 @@ from sion.client.connection import NodeError
 from sion.client.own_node import Address, chain_folder, record_address, recorded_address
 from sion.errors import SionError
 from sion.ledger.storage import read_genesis
+from sion.ops.operators.folders import FolderKind, kind_of
 from sion.store.files import InUse, locked, make_private_folder, sion_home, write_file
 
 START_SECONDS_MAX = 120
@@ -93,6 +94,7 @@ def stop(folder: Path) -> int | None:
         )
     with suppress(ProcessLookupError):
         os.kill(process, signal.SIGTERM)
+        os.kill(process, signal.SIGCONT)  # it may be paused
     deadline = time.monotonic() + STOP_SECONDS_MAX
     while holder(folder) == process:
         if time.monotonic() > deadline:
@@ -125,12 +127,13 @@ async def serving(folder: Path, url: str) -> AsyncIterator[None]:
         trimming.cancel()
 
 
-def trim_log() -> None:
+def trim_log(path: Path | None = None) -> None:
     """In place, since the node has it open. Its end is kept in a second file."""
-    with log_path().open("r+b") as log:
+    path = path or log_path()
+    with path.open("r+b") as log:
         if log.seek(0, os.SEEK_END) > LOG_BYTES_MAX:
             log.seek(-LOG_BYTES_MAX, os.SEEK_END)
-            write_file(log_path().with_suffix(".log.1"), log.read(LOG_BYTES_MAX))
+            write_file(path.with_suffix(".log.1"), log.read(LOG_BYTES_MAX))
             log.truncate(0)
 
 
@@ -159,11 +162,14 @@ def _spawn(port: int) -> tuple["subprocess.Popen[bytes]", int]:
     """The process, and where its output begins in the log."""
     make_private_folder(log_path().parent)
     environment = {key: text for key, text in os.environ.items() if not _CREDENTIAL.fullmatch(key)}
+    command = [sys.executable, "-P", "-m", "sion", "devnet", "--api", f"{_HOST}:{port}"]
+    if kind_of(chain_folder()) is FolderKind.PROCESSES:
+        command.append("--processes")
     with open(log_path(), "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
         trim_log()
         start = log.seek(0, os.SEEK_END)
         child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "sion", "devnet", "--api", f"{_HOST}:{port}"],
+            command,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
