@@ -75,6 +75,7 @@ _FAILURES: tuple[tuple[str, type[Failure], str], ...] = (
     ("no leader", Failure, "has no leader; most of its members must run and reach each other"),
     ("leader changed", Failure, "is changing its leader"),
     ("request timed out", Late, _SILENT),
+    ("deadline exceeded", Late, _SILENT),
     ("space exceeded", Refused, _FULL),
     ("too large", Refused, _SMALL),
     ("larger than max", Refused, _SMALL),

@@ -14,12 +14,14 @@ pytestmark = needs_etcd
 
 
 @pytest.fixture
-async def log(etcd, connect):
+async def log(etcd, connect, monkeypatch):
+    """Never retries, or on a busy machine copies would shift the positions."""
+    monkeypatch.setattr("sion.node.cluster.etcd._ATTEMPT_SECONDS", 60)
     return connect(etcd.urls)
 
 
 async def appended(log, name, *entries):
-    """The last position of each entry."""
+    """The position of each entry."""
     for entry in entries:
         await log.append(name, "w", entry)
     positions = {entry: position for position, entry in await read_until(log, name, entries[-1])}
@@ -124,7 +126,7 @@ async def test_compaction_keeps_what_follows_its_position(log):
     for position in (0, third, third, second):
         await log.compact(position)
     found = await read_until(log, "cut", b"5", after=third)
-    assert [entry for entry in distinct(found) if len(entry) > 1 or entry == b"5"] == [large, b"5"]
+    assert distinct(found) == [large, b"5"]
     for after in (0, first):
         with pytest.raises(Compacted):
             await read_until(log, "cut", b"5", after)
