@@ -1,5 +1,6 @@
 """Asking another node. Nothing that it answers is believed before it is checked."""
 
+import os
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -61,8 +62,7 @@ class Source:
                     if len(content) > bytes_max:
                         raise SourceError(f"{self.url} answers with more than {bytes_max} bytes")
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            cause = "it timed out" if isinstance(error, TimeoutError) else str(error)
-            raise SourceError(f"cannot reach {self.url}: {cause}") from None
+            raise SourceError(f"cannot reach {self.url}: {_cause(error)}") from None
         try:
             if response.status != 200:
                 problem = msgspec.json.decode(content, type=api.Problem)
@@ -72,3 +72,17 @@ class Source:
             return msgspec.json.decode(content, type=kind)
         except (msgspec.DecodeError, ValueError, RecursionError):
             raise SourceError(f"{self.url} does not answer as a sion node") from None
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return "it timed out"
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return "its certificate is not the expected one"
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "TLS failed"
+    if isinstance(error, aiohttp.ServerDisconnectedError):
+        return "it hung up, as a validator does if it does not list this one"
+    if isinstance(error, OSError) and (error.errno or 0) > 0:
+        return os.strerror(error.errno or 0).lower()
+    return str(error) or type(error).__name__

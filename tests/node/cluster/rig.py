@@ -6,11 +6,13 @@ import time
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 
-from sion.client import Client
-from sion.ledger.devnet import VALIDATOR_STAKE, devnet_genesis
+from sion.client import USD, Client, Transfer, Wallet
+from sion.ledger.devnet import PERSON_BALANCE, VALIDATOR_STAKE, devnet_genesis
 from sion.ledger.governance import Decision, SignedDecision
 from sion.ledger.storage import write_genesis
+from sion.ledger.transactions import ChainDomains
 from sion.node.clock import Clock
+from sion.node.cluster.entries import Entry
 from sion.node.cluster.folder import NodeFolder
 from sion.node.cluster.identity import create_identity
 from sion.node.cluster.log import Compacted
@@ -165,7 +167,7 @@ class Cluster:
         """Waits until every running node is ready, and all have one final header. Returns it."""
         running = [member for member in self.members if member.task]
         await until(
-            lambda: all([x.is_ready for x in running]) and len({x.final for x in running}) == 1
+            lambda: {x.is_ready for x in running} == {True} and len({x.final for x in running}) == 1
         )
         return running[0].final
 
@@ -203,3 +205,35 @@ async def running_cluster(folder, count=4, *, pulse_ms=10_000, log=None, **setti
             yield cluster
         finally:
             await cluster.stop(*range(len(cluster.members)))
+
+
+ALICE, BOB = Wallet.well_known("alice"), Wallet.well_known("bob")
+
+
+async def pay(cluster, *indexes):
+    """One dollar from alice to bob, through these nodes. Returns its outcome."""
+    async with cluster.client(*indexes) as client:
+        result = await client.send(ALICE, Transfer(BOB.account, USD))
+    assert result.ok, result.outcome.reason
+    return result.outcome
+
+
+async def paid(cluster, index):
+    """How many such dollars that node proves bob to have, once it is level with the others."""
+    await cluster.level()
+    async with cluster.client(index) as client:
+        return ((await client.light.account(BOB.account)).value.balance - PERSON_BALANCE) // USD
+
+
+async def signed_transfer(cluster):
+    async with cluster.client() as client:
+        return (await client.sign(ALICE, Transfer(BOB.account, USD))).envelope
+
+
+def entry_of(cluster, index, time_ms=None, **fields):
+    """What that validator could put in the log, honest or not."""
+    member, validators = cluster[index], cluster.validators
+    keys = member.identity.keys
+    time_ms = member.clock.now_ms() if time_ms is None else time_ms
+    entry = Entry(validators.epoch, validators.position_of(keys.public), time_ms, **fields)
+    return entry.signed(keys, ChainDomains(cluster.genesis.chain_id))
