@@ -118,11 +118,20 @@ class Sender:
         transactions = list(map(Transaction.decode, sent.bodies))
         last_pulse, subject = transactions[0].valid_until, f"transaction {sent.digests[0].hex()}"
 
+        async def look_up(digest: bytes) -> Result | Unseen:
+            try:
+                return await self.client.transaction(digest, last_pulse)
+            except OutcomeUnknown:
+                raise CallInDoubt(
+                    f"no node that answers has history old enough to tell of {subject}, so it is "
+                    "held until one does or a person runs `sion agent settle`"
+                ) from None
+
         def lapsed(found: Result | Unseen) -> bool:
             return isinstance(found, Unseen) and found.certified_pulse > last_pulse
 
         try:
-            found = [await self.client.transaction(digest) for digest in sent.digests]
+            found = [await look_up(digest) for digest in sent.digests]
             if all(map(lapsed, found)):
                 return None
             if len(ran := [each for each in found if isinstance(each, Result)]) == len(found):
@@ -133,7 +142,7 @@ class Sender:
                 if results[index].outcome.status != "rejected":
                     continue
                 # A rejection leaves no trace, so an earlier copy could still be taken.
-                if isinstance(now := await self.client.transaction(digest), Result):
+                if isinstance(now := await look_up(digest), Result):
                     results[index] = now
                 elif not lapsed(now):
                     raise CallInDoubt(

@@ -5,6 +5,7 @@ import importlib
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -67,23 +68,24 @@ class LazyGroup(click.Group):
             formatter.write_dl([(name, line) for name, (_, line) in self._table.items()])
 
 
-def _remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
-    if value is not None:
-        context.meta[f"sion.{option.name}"] = value
+def _remember(
+    context: click.Context, option: click.Parameter, value: str | tuple[str, ...] | None
+) -> None:
+    if value not in (None, ()):
+        context.meta[f"sion.{option.name}"] = ",".join(value) if isinstance(value, tuple) else value
 
 
 def node_options(command: F) -> F:
     """`--node` and `--chain`, which may stand before a command's name or after it."""
-    for name, metavar, text in (
-        ("--chain", "ID", "Refuse any chain but this one.  [env: SION_CHAIN]"),
-        (
-            "--node",
-            "URL",
-            "The node.  [env: SION_NODE; default: your own, or http://127.0.0.1:8730]",
-        ),
-    ):
-        option = click.option(
-            name, metavar=metavar, help=text, expose_value=False, callback=_remember
-        )
-        command = option(command)
-    return command
+    option = partial(click.option, expose_value=False, callback=_remember)
+    chain = option(
+        "--chain", metavar="ID", help="Refuse any chain but this one.  [env: SION_CHAIN]"
+    )
+    node = option(
+        "--node",
+        metavar="URL",
+        multiple=True,
+        help="The node, or several to fail over between: repeat it, or use commas.  "
+        "[env: SION_NODE; default: your own, or http://127.0.0.1:8730]",
+    )
+    return node(chain(command))

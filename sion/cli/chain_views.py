@@ -12,6 +12,7 @@ from sion.client.answers import event_of
 from sion.client.sentences import describe_event, describe_operation, outcome_line
 from sion.client.sentences.phrases import usd
 from sion.errors import SionError
+from sion.text import printable
 
 _NUMBER = click.IntRange(0, 2**63 - 1)
 _PAGE = click.IntRange(1, api.EVENTS_PAGE_MAX)
@@ -21,20 +22,25 @@ _PAGE = click.IntRange(1, api.EVENTS_PAGE_MAX)
 @json_option
 @connected
 async def status(on: Connected, as_json: bool) -> None:
-    """Show the node's chain, height and Pulse."""
+    """Show the node's chain, height and Pulse, and in a cluster how each validator stands."""
     node = await on.client.status()
     if as_json:
         print_json(node)
         return
     stake = sum(validator.stake for validator in node.validators)
     clock = "by a manual clock" if node.manual_clock else "by the real clock"
+    in_cluster = node.role != "solo"
     print_fields(
         (
-            ("node", f"{on.client.url}, sion {node.version}"),
+            ("node", f"{on.client.current_url}, sion {node.version}"),
+            ("role", node.role if in_cluster else None),
+            ("trouble", printable(node.trouble) if in_cluster and node.trouble else None),
             ("chain", node.chain + (" (a devnet)" if node.devnet else "")),
             ("height", node.height),
             ("pulse", f"{node.pulse}, of {node.pulse_ms / 1000:g} s each {clock}"),
+            ("epoch", node.epoch if in_cluster else None),
             ("validators", f"{len(node.validators)}; a quorum is {node.quorum} of {stake} stake"),
+            *((f"  {each.id[:8]}", _standing(each)) for each in node.validators if in_cluster),
             ("verifier", f"{node.verifier}; SIMD path {node.simd}"),
         )
     )
@@ -128,6 +134,17 @@ async def tx(on: Connected, digest: str, as_json: bool) -> None:
     click.echo(f"{name(transaction.sender)}: {describe_operation(transaction.operation, name)}.")
     click.echo(outcome_line(result, name))
     click.echo(f"block {result.outcome.height}, index {result.outcome.index}")
+
+
+def _standing(validator: api.ValidatorView) -> str:
+    """A follower knows nothing of them but their addresses."""
+    facts = (
+        printable(validator.url or "no URL"),
+        validator.height is not None and f"height {validator.height}",
+        validator.reachable is not None and ("reachable" if validator.reachable else "unreachable"),
+        validator.pid is not None and f"pid {validator.pid}",
+    )
+    return ", ".join(fact for fact in facts if fact)
 
 
 def _utc(time_ms: int) -> str:

@@ -47,5 +47,5 @@ async def verify(on: Connected, account: str | None, forget: bool, as_json: bool
     if proven:
         name, balance = on.wallets.name_of(proven.value.id), usd(proven.value.balance)
         click.echo(f"Balance verified: {name} has {balance} as of block {trust.header.height}.")
-    click.echo(f"Header verified: {trust.newest.digest.hex()}")
+    click.echo(f"Header verified: {trust.newest.digest.hex()}, of epoch {trust.newest.epoch}")
     click.echo("\n".join(trust_lines(trust)))

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self, overload
 from urllib.parse import quote
 
@@ -112,8 +113,13 @@ class Client(Lookups, Finding):
         earliest = max(0, (valid_until or 0) - VALIDITY_PULSES_MAX)
 
         async def ask(node: Endpoint) -> Result | Unseen:
-            query: Query = {"current": "true"}
-            answer = await self._connection.read(node, path, api.TransactionAnswer, query)
+            read = partial(self._connection.read, node, path, api.TransactionAnswer)
+            try:
+                answer = await read({"current": "true"})
+            except Miss as miss:
+                # Without a quorum there is no new block, but what ran before can still be shown.
+                if miss.status != 503 or not (answer := await read(None)).transaction:
+                    raise
             if answer.transaction:
                 return result_of(answer.transaction, digest, domains)
             if answer.history_from_pulse <= earliest:

@@ -109,30 +109,20 @@ class Submitting(_Sending[Outcomes]):
 
 
 class Deciding(_Sending[api.NodeStatus]):
+    """A node answers a decision that has taken effect as it did the first time."""
+
     def __init__(self, nodes: Nodes, patience_seconds: float, signed: SignedDecision) -> None:
         super().__init__(nodes, patience_seconds)
         self._body = msgspec.json.encode(api.DecisionRequest(msgspec.msgpack.encode(signed)))
-        self._validators = signed.decision.validators
 
     async def _ask(self, node: Endpoint) -> api.NodeStatus:
+        content = await self._post(node, "/v1/decisions", self._body, JSON)
         try:
-            content = await self._post(node, "/v1/decisions", self._body, JSON)
-        except Miss as miss:
-            # A node refuses a decision that has taken effect, as an earlier copy may have.
-            if not (miss.is_refusal and self._in_doubt and await self._took_effect(node)):
-                raise
-            status = await node.get("/v1/status", api.NodeStatus)
-        else:
-            try:
-                status = node.decode(content, api.NodeStatus)
-            except Miss:
-                raise self._unreadable(node) from None
+            status = node.decode(content, api.NodeStatus)
+        except Miss:
+            raise self._unreadable(node) from None
         node.told_of(status.height)
         return status
-
-    async def _took_effect(self, node: Endpoint) -> bool:
-        page = await node.get("/v1/epochs", api.EpochsPage, {"epoch": self._validators.epoch - 1})
-        return any(each.successors == self._validators.encode() for each in page.handovers)
 
 
 def _passing_rejection(outcomes: Outcomes) -> Outcome | None:

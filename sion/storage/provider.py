@@ -66,7 +66,7 @@ class Provider:
         except WrongChain:
             raise
         except (SionError, OSError) as error:
-            lost = isinstance(error, NodeUnreachable)
+            lost = isinstance(error, NodeUnreachable) and not error.status
             trouble = f"cannot reach the node at {self._desk.client.url}" if lost else str(error)
             if trouble not in self._trouble.values():
                 self._desk.warn(f"{trouble}; trying again")

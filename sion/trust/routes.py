@@ -140,8 +140,12 @@ class TrustApi:
         chain = (await self._reader.genesis()).chain_id.hex()
         steps = [
             "Get the chain id from someone you trust, and the genesis that hashes to it.",
-            "Check that anchor.signatures are those of validators with over 2/3 of its stake, "
-            "on anchor.certified_header.",
+            "Start with its validators, those of epoch 0. Up to the epoch of "
+            "anchor.certified_header, take each handover from a node's /v1/epochs: check that over "
+            "2/3 of the stake so far signed its header, and that the header's next_validators is "
+            "the digest of its successors, who are the next epoch's validators.",
+            "Check that anchor.signatures are those of validators with over 2/3 of that epoch's "
+            "stake, on anchor.certified_header, and that you know of no earlier end of the epoch.",
             "Check that anchor.header is that header, or leads by anchor.header_proof to its "
             "history root.",
             "Check that transaction.body hashes to the digest, and that its outcome leads by "

@@ -10,13 +10,14 @@ from sion.agent.batching import Batcher
 from sion.agent.messages import Call
 from sion.agent.tools import CallFailed, CallInDoubt
 from sion.agent.transactions import note_of
-from sion.client import USD, NodeUnreachable, Pay
+from sion.client import USD, Client, NodeUnreachable, Pay
 from sion.crypto.keys import KeyPolicy
 from sion.ledger.operations import Suspend
 from sion.store.files import StoreError
-from tests.actors import BOB
+from tests.actors import BOB, proxy
 from tests.agent import senders
 from tests.agent.senders import lose_answer, lose_request, remaining_usd
+from tests.client.doors import Door, saying
 
 CALL = Call("", "ledger_pay", {})
 FEES = USD // 20
@@ -224,6 +225,25 @@ async def test_a_node_that_was_never_reached_fails_every_member(agents, children
 
     agents.faulty.faults = [unreachable]
     assert [type(each) for each in await all_pay(children)] == [CallFailed] * 3
+
+
+@pytest.mark.parametrize("history_from_pulse", [1, 2])
+async def test_a_call_older_than_the_nodes_history_stays_in_doubt(
+    node, agents, lead, history_from_pulse
+):
+    await agents.client.advance(981)  # so it is valid until Pulse 1001, and can run from Pulse 1
+    agents.faulty.faults = [lose_request]
+    await all_pay([lead])
+    await agents.client.advance(21)
+    door = Door()
+    door.fail(saying(status="unknown", history_from_pulse=history_from_pulse))
+    async with proxy(node.url, door.interfere) as url, Client(url) as joined_late:
+        recovering = replace(lead, client=joined_late).recover(await evidence(lead))
+        if history_from_pulse == 1:
+            assert await recovering is None
+        else:
+            with pytest.raises(CallInDoubt, match="no node that answers has history old enough"):
+                await recovering
 
 
 async def test_recovering_a_member_sends_it_alone_under_its_digest(agents, children):
