@@ -226,6 +226,11 @@ def _check_can_run(folder: Path, settings: Settings) -> None:
                 )
     elif process := personal_node.holder(folder):
         raise _in_use(f"{folder} is in use by process {process}")
+    elif final_height(folder) and not (folder / "etcd").exists():
+        raise SionError(
+            f"{folder / 'etcd'} is missing, and the chain cannot go on without it; put it back, "
+            "or make another chain with --data-dir"
+        )
     if not shutil.which("etcd"):
         raise SionError(
             "--processes needs etcd on PATH; install Debian's etcd-server or conda-forge's etcd"

@@ -126,9 +126,9 @@ def run(
         verifier=verifier,
         cross_check=cross_check,
     )
+    starting.prepare(folder, genesis, settings)
     as_json = log_format == "json" if log_format else not (sys.stderr and sys.stderr.isatty())
     logs.log_to_stderr(log_level, as_json=as_json)
-    starting.prepare(folder, genesis, settings)
     tune_for_node()
     uvloop.run(_serve(Service(folder, settings), as_json))
 

@@ -1,0 +1,1 @@
+from tests.cli.node.operators import operators  # noqa: F401
