@@ -60,7 +60,8 @@ class ValidatorView(Struct):
 class NodeStatus(Struct):
     """`height` is the newest durable block. `pulse` is the clock's, which may be later.
 
-    `trouble` says why the node is not ready, if it is not.
+    `trouble` says why the node is not ready, if it is not. One that joined from a snapshot has
+    transactions and events only from the block `history_from_height` on.
     """
 
     chain: Hex
@@ -77,6 +78,7 @@ class NodeStatus(Struct):
     role: Role = "solo"
     epoch: int = 0
     trouble: str | None = None
+    history_from_height: int = 0
 
 
 class Health(Struct):
@@ -344,11 +346,16 @@ class EventView(Struct):
 
 
 class EventsPage(Struct):
-    """`next` is the position to go on from. `more` says whether anything is there yet."""
+    """`next` is the position to go on from. `more` says whether anything is there yet.
+
+    A node that joined from a snapshot has no events before the position `history_from`. It refuses
+    an earlier `from`, and without one it starts there.
+    """
 
     events: list[EventView]
     next: int
     more: bool
+    history_from: int = 0
 
 
 class TransactionView(Struct):

@@ -15,7 +15,6 @@ from sion._native.block import ACCOUNT_PREFIX_BYTES
 from sion._native.merkle import hash_each
 from sion.crypto import merkle
 from sion.crypto.keys import KeyPolicy
-from sion.errors import SionError
 from sion.ledger.claims import ClaimIssued, IssueClaim
 from sion.ledger.events import Event
 from sion.ledger.headers import HEADER_BYTES, Header
@@ -35,10 +34,6 @@ _BEGINNING = struct.Struct("<QQ")
 
 ENTRY = struct.Struct("<HBII")
 NO_ENTRIES = (4).to_bytes(4, "little")
-
-
-class TooOld(SionError):
-    """The answer lies, or may lie, in blocks of which this chain has only the headers."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +131,10 @@ class History:
 
     # Reading
 
+    @property
+    def first_position(self) -> int:
+        return self.first_height << INDEX_BITS
+
     def header(self, height: int) -> Header:
         return Header.decode(self._log.read(self._offset(height), HEADER_BYTES))
 
@@ -167,7 +166,7 @@ class History:
         if count <= 0:
             return []
         if header.height < self.first_height:
-            raise self.too_old(f"it cannot show those of block {header.height}")
+            raise StoreError(f"{self._log.path} has only the header of block {header.height}")
         base = self._offset(header.height) + HEADER_BYTES
         offsets = struct.unpack(f"<{count + 1}I", self._log.read(base + 4 * start, 4 * count + 4))
         data = self._log.read(base + offsets[0], offsets[-1] - offsets[0])
@@ -189,7 +188,6 @@ class History:
 
     def events(self, start: int, limit: int, account: bytes | None, head: Header) -> EventPage:
         """Looks at no more than `limit` transactions, so a page may be short and have more."""
-        self.check_position(start)
         end = head.height + 1 << INDEX_BITS
         steps = self._all_from(start, limit, head)
         if account:
@@ -207,21 +205,6 @@ class History:
                     if account is None or account in event.listed_under()
                 ]
         return EventPage(events, max(start, end), more=False)
-
-    @property
-    def first_position(self) -> int:
-        return self.first_height << INDEX_BITS
-
-    def check_position(self, start: int) -> None:
-        if start < self.first_position:
-            raise self.too_old(f"it lists events only from position {self.first_position} on")
-
-    def too_old(self, consequence: str) -> TooOld:
-        return TooOld(
-            f"this node joined from a snapshot and has transactions only from block "
-            f"{self.first_height} (Pulse {self.first_pulse}) on, so {consequence}; "
-            "ask a node with a longer history"
-        )
 
     def _all_from(self, start: int, limit: int, head: Header) -> Iterator[tuple[int, Entry | None]]:
         first, index = divmod(start, 1 << INDEX_BITS)

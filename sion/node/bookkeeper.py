@@ -17,6 +17,7 @@ from sion.ledger.events import TRUST_TOPIC, Event
 from sion.ledger.tasks import TaskEvent
 from sion.ledger.view import View
 from sion.node.base import Node
+from sion.node.book_seeds import FIRST_KEY, read_seeds
 from sion.store.files import StoreError
 from sion.store.records import Records, Tables
 from sion.trust import offer_book, record_book, release_book
@@ -80,7 +81,9 @@ class Bookkeeper:
             release_book.touched_by,
         )
         self._catalogues: tuple[Catalogue[Any], ...] = self.offers, self.releases
-        self._position = 0
+        self._position = node.chain.history.first_position
+        self._seed_key = FIRST_KEY if self._position else None
+        """How far the state has been read, while it stands in for events before the history."""
         self._followed = (-1, -1)
         """The height and the Pulse that the store is known to have reached."""
         self._thread = ThreadPoolExecutor(1, "sion-follow")
@@ -160,6 +163,9 @@ class Bookkeeper:
 
     def _step(self) -> bool:
         """Does a bounded amount of work, and returns whether that was all."""
+        if self._seed_key:
+            self._seed(self._seed_key)
+            return False
         head, now = self._node.certificate.header, self._node.pulse
         history, start = self._node.chain.history, window_start(now)
         page = history.events(self._position, TRANSACTIONS_AT_ONCE, TRUST_TOPIC, head)
@@ -174,9 +180,7 @@ class Bookkeeper:
             record_book.move_window(tables, start)
             for book, entries in changes:
                 book.update(tables, entries)
-            newest = self._node.certificate.header
-            cursor = _Cursor(page.next, newest.height, newest.digest)
-            tables.put(_CURSOR, b"cursor", msgspec.msgpack.encode(cursor))
+            self._save_cursor(tables, page.next)
 
         if self.store.read(due) or page.events:
             counted = [(e, outcome.pulse) for e, outcome in page.events if not self._is_own(e)]
@@ -189,6 +193,28 @@ class Bookkeeper:
             return False
         self._followed = head.height, now
         return True
+
+    def _seed(self, after: bytes) -> None:
+        """Only the last step writes a cursor, so after a crash it all happens again."""
+        seeds = read_seeds(self._node.chain, after)
+        self._node.certificate_from(seeds.height)
+        now = self._node.pulse
+        changes = [(each.book, self._index(each, seeds.events, now)) for each in self._catalogues]
+
+        def write(tables: Tables) -> None:
+            tables.put_many(record_book._RESULTS, seeds.results)
+            for book, entries in changes:
+                book.update(tables, entries)
+            if seeds.next is None:
+                self._save_cursor(tables, self._position)
+
+        self.store.write(write)
+        self._seed_key = seeds.next
+
+    def _save_cursor(self, tables: Tables, position: int) -> None:
+        newest = self._node.certificate.header
+        cursor = _Cursor(position, newest.height, newest.digest)
+        tables.put(_CURSOR, b"cursor", msgspec.msgpack.encode(cursor))
 
     def _index(
         self, catalogue: Catalogue[S], events: list[Event], now: int
@@ -215,14 +241,15 @@ class Bookkeeper:
             return
         cursor = msgspec.msgpack.decode(stored, type=_Cursor)
         is_ours = (
-            cursor.height <= self._node.certificate.header.height
+            cursor.position >= self._position
+            and cursor.height <= self._node.certificate.header.height
             and self._node.chain.history.header(cursor.height).digest == cursor.header
         )
         if is_ours and all(
             each.words.folder.exists() or self.store.read(each.book.is_empty)
             for each in self._catalogues
         ):
-            self._position = cursor.position
+            self._position, self._seed_key = cursor.position, None
             return
         self.store.close()
         # The indexes first, so that a crash here leaves the cursor that causes this again.

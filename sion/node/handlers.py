@@ -91,6 +91,7 @@ class NodeApi:
                 role=self._node.role,
                 epoch=self._node.chain.validators.epoch,
                 trouble=self._node.trouble(),
+                history_from_height=self._node.chain.history.first_height,
             )
         )
 
@@ -123,6 +124,8 @@ class NodeApi:
     async def submit(self, request: web.Request) -> web.Response:
         envelopes = await _envelopes(request)
         outcomes = await asyncio.wrap_future(self._node.submit(envelopes))
+        if self._node.chain.history.first_height:
+            await asyncio.to_thread(self._queries.check_rejections, outcomes)
         if api.MSGPACK in request.headers.get("Accept", ""):
             array = b"".join((b"\xdd", len(outcomes).to_bytes(4, "big"), *outcomes))
             return web.Response(body=array, content_type=api.MSGPACK)
@@ -170,7 +173,7 @@ class NodeApi:
         return await _json_from(self._queries.signatures, p.HEIGHT.required(request))
 
     async def events(self, request: web.Request) -> web.Response:
-        start, limit = p.POSITION.optional(request) or 0, p.LIMIT.optional(request) or PAGE_DEFAULT
+        start, limit = p.POSITION.optional(request), p.LIMIT.optional(request) or PAGE_DEFAULT
         return await _json_from(self._queries.events, start, limit, p.ACCOUNT.optional(request))
 
     async def event_stream(self, request: web.Request) -> web.StreamResponse:
@@ -179,6 +182,7 @@ class NodeApi:
             start = p.POSITION.read(last_seen) + 1
         if start is None:
             start = self._node.certificate.header.height + 1 << INDEX_BITS
+        self._queries.check_position(start)
         if self._streams >= STREAMS_MAX:
             raise Busy(f"the node serves at most {STREAMS_MAX} event streams; page /v1/events")
         response = web.StreamResponse(

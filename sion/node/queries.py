@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import msgspec
+
 from sion import api
 from sion._native.state import State
 from sion.api import subjects
@@ -13,13 +15,19 @@ from sion.ledger.assurance.policies import Policy
 from sion.ledger.deals import Deal
 from sion.ledger.fields import readable
 from sion.ledger.headers import Certificate, Header
-from sion.ledger.history import Entry
+from sion.ledger.history import Entry, History
 from sion.ledger.objects import Kind
 from sion.ledger.operations import Pay
+from sion.ledger.outcomes import Outcome
 from sion.ledger.proofs import ObjectProof
+from sion.ledger.refusals import Refusal
+from sion.ledger.transactions import VALIDITY_PULSES_MAX
 from sion.ledger.view import AgentInfo, View, account_info, agent_info
 from sion.node.base import Node
 from sion.node.sequencer import Unavailable
+
+# An expired outcome's code, fee, height and index as they are encoded. Most need no decoding.
+_EXPIRED = bytes([Refusal.EXPIRED, 0, 0, 0])
 
 T = TypeVar("T")
 
@@ -30,6 +38,17 @@ class NotFound(SionError):
 
 class Ambiguous(SionError):
     pass
+
+
+class TooOld(Unavailable):
+    """The answer lies, or may lie, in blocks of which the node has only the headers."""
+
+    def __init__(self, history: History, consequence: str) -> None:
+        super().__init__(
+            f"this node joined from a snapshot and has transactions only from block "
+            f"{history.first_height} (Pulse {history.first_pulse}) on, so {consequence}; "
+            "ask a node with a longer history"
+        )
 
 
 @dataclass(frozen=True)
@@ -146,6 +165,12 @@ class Queries:
     def receipt(self, digest: bytes, proving: Proving) -> api.ReceiptAnswer:
         certificate = self._node.certificate
         entry = self._history.find(digest, certificate.header)
+        if entry is None and self._history.first_height:
+            raise TooOld(
+                self._history,
+                f"whether transaction {digest.hex()} has a receipt is unknown. It is in no block "
+                f"from there to height {certificate.header.height}",
+            )
         if entry is None:
             raise NotFound(
                 f"transaction {digest.hex()} has no receipt: it is in no block up to height "
@@ -162,6 +187,8 @@ class Queries:
     def block(self, height: int, start: int, limit: int) -> api.BlockAnswer:
         self._check_height(height)
         header = self._history.header(height)
+        if header.transactions and height < self._history.first_height:
+            raise TooOld(self._history, f"it cannot show block {height}")
         entries = self._history.entries(header, start, limit)
         return api.BlockAnswer(api.HeaderView.of(header), list(map(_view, entries)))
 
@@ -171,10 +198,29 @@ class Queries:
             return signatures
         raise NotFound(f"the signatures of block {height} are not kept; only recent blocks' are")
 
-    def events(self, start: int, limit: int, account: bytes | None) -> api.EventsPage:
+    def events(self, start: int | None, limit: int, account: bytes | None) -> api.EventsPage:
+        first = self._history.first_position
+        start = first if start is None else start
+        self.check_position(start)
         page = self._history.events(start, limit, account, self._node.certificate.header)
         events = [api.EventView.of(event, outcome) for event, outcome in page.events]
-        return api.EventsPage(events, page.next, page.more)
+        return api.EventsPage(events, page.next, page.more, first)
+
+    def check_position(self, start: int) -> None:
+        if start < (first := self._history.first_position):
+            raise TooOld(self._history, f"it lists events only from position {first} on")
+
+    def check_rejections(self, outcomes: list[bytes]) -> None:
+        """A repeat that is older than the history looks expired, and its sender would pay again."""
+        for encoded in (each for each in outcomes if _EXPIRED in each):
+            for outcome in msgspec.msgpack.decode(encoded, type=list[Outcome]):
+                earliest = int.from_bytes(outcome.detail[:8], "little") - VALIDITY_PULSES_MAX
+                if outcome.code == Refusal.EXPIRED and earliest < self._history.first_pulse:
+                    raise TooOld(
+                        self._history,
+                        f"the outcome of transaction {outcome.digest.hex()} is unknown: it has "
+                        "expired, but may have run before then",
+                    )
 
     def _check_height(self, height: int) -> None:
         if height > (newest := self._node.certificate.header.height):

@@ -18,7 +18,7 @@ from sion.api.routing import Route
 from sion.ledger.headers import HEADER_BYTES, Header
 from sion.ledger.snapshots import BLOCKS_MAX, SNAPSHOT_VERSION, Blocks, Manifest
 from sion.node.base import Node
-from sion.node.queries import NotFound
+from sion.node.queries import NotFound, TooOld
 from sion.node.sequencer import Busy, Unavailable
 from sion.node.snapshot_exports import Export, Exports
 
@@ -106,7 +106,7 @@ class SnapshotApi:
         height, first = _HEIGHT.required(request), _FROM.optional(request) or 0
         self._check_height(height)
         if first < self._history.first_height:
-            raise Unavailable(str(self._history.too_old(f"it cannot give block {first}")))
+            raise TooOld(self._history, f"it cannot give block {first}")
         return await self._answer(
             partial(self._blocks, range(first, min(first + BLOCKS_MAX, height + 1)))
         )

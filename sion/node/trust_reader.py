@@ -15,7 +15,7 @@ from sion.ledger.objects import Kind
 from sion.ledger.view import View
 from sion.node.base import Node
 from sion.node.bookkeeper import Bookkeeper
-from sion.node.queries import NotFound, Proving, Queries
+from sion.node.queries import NotFound, Proving, Queries, TooOld
 from sion.store.records import Tables
 from sion.trust import offer_book, record_book
 from sion.trust.answers import (
@@ -58,6 +58,10 @@ class NodeReader:
         start = window_start(now) if from_pulse is None else from_pulse
         if start > now:
             raise Unanswered(f"from_pulse is {start}, and it is only Pulse {now}", 400)
+
+        if start < (history := self._node.chain.history).first_pulse:
+            lack = f"it can count a record only with a from_pulse of {history.first_pulse} or more"
+            raise Unanswered(str(TooOld(history, lack)), 503)
 
         # An id with marks is an account's, so the usual request needs no state and no thread.
         def kept(tables: Tables) -> Record | None:
@@ -130,7 +134,8 @@ class NodeReader:
     def _page(self, words: str, start: int, limit: int, listings_only: bool) -> OffersPage:
         """Looks at `limit` ranks, so a page is short where an agent is suspended."""
         now = self._node.pulse
-        since = window_start(now)
+        # Each record says where it starts, so a short history is no reason to hide the offers.
+        since = max(window_start(now), self._node.chain.history.first_pulse)
         ranked = sorted(self._scored(words, listings_only, since), key=lambda each: each[:2])
         shown = ranked[start : start + limit]
         live = self._bookkeeper.read(

@@ -91,6 +91,8 @@ async def test_every_route_answers_as_its_description_says(http, client):
     for route in ROUTES:
         if route.name == "decide":  # which a solo node refuses
             continue
+        if route.name == "snapshot":  # which the routes after it give the parts of
+            values["height"] = (await client.status()).height
         path = route.path.format(**values, id=ids.get(route.name, b"").hex())
         path += "?proof=true&since=1&q=reports"
         async with http.request(route.method, path, json=bodies.get(route.name)) as response:

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from sion.store.files import StoreError
-from sion.store.records import Records
+from sion.store.records import MAP_BYTES_INITIAL, Records
 
 
 def scanned(records, prefix=b""):
@@ -95,3 +95,18 @@ def test_a_file_that_was_cut_short_is_named_and_one_that_only_looks_so_opens(tmp
     os.truncate(tmp_path / "data.mdb", 100_000)
     with pytest.raises(StoreError, match="cut short"):
         Records(tmp_path, 1, ["things"])
+
+
+def test_a_slow_read_sees_one_moment_and_gives_way_to_growth(tmp_path):
+    def put(value):
+        records.write(lambda tables: tables.put_many("a", [(b"1", value), (b"2", value)]))
+
+    with Records(tmp_path, 1, ["a"]) as records:
+        put(b"old")
+        steady, ended = (records.read_slowly(lambda tables: tables.scan("a")) for _ in range(2))
+        assert next(steady) == next(ended) == (b"1", b"old")
+        put(b"new")
+        assert (records.get("a", b"2"), list(steady)) == (b"new", [(b"2", b"old")])
+        put(bytes(MAP_BYTES_INITIAL))
+        with pytest.raises(StoreError, match="grew or closed during a long read"):
+            next(ended)
