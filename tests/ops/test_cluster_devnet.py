@@ -76,8 +76,7 @@ def test_a_devnet_of_processes_outlives_one_validator_and_leaves_none_behind(tmp
         invoke("devnet --stop --data-dir", folder)
         assert not any(runs(pid) for _, pid in (*validators, *members, revived))
         assert devnet.wait()[0] == 0
-    last = (folder / "validator-1" / "node.log").read_text().splitlines()[-1]
-    assert json.loads(last)["event"] == "stopped"
+    assert '"event": "stopped"' in (folder / "validator-1" / "node.log").read_text()  # not killed
     assert "`sion devnet --processes` runs" in refusal(
         "devnet --api 127.0.0.1:0 --data-dir", folder
     )

@@ -114,12 +114,11 @@ def decide(copies: tuple[Path, ...], out: Path | None, data_dir: Path | None) ->
     read = {path: files.read(path, Proposal) for path in copies}
     whole = decisions.merged(read)
     decision = whole.signed.decision
-    has_own = not named_node() and kind_of(sion_home() / "node") is FolderKind.NODE
-    if data_dir or (decision.restart and has_own):
-        deciders = decisions.own_deciders(node_folder(data_dir), decision)
-    else:
-        chain_id, deciders = run_stoppable(_proven_validators())
-        decisions.check_deciders(decision, chain_id, deciders)
+    try:
+        deciders = _deciders(decision, data_dir)
+    except decisions.InForce as done:  # as when an answer was lost, and it is sent again
+        print_line(str(done))
+        return
     for path, copy in read.items():
         decisions.check_signatures(copy.signed, deciders, path)
     if out:
@@ -136,6 +135,16 @@ def decide(copies: tuple[Path, ...], out: Path | None, data_dir: Path | None) ->
         run_stoppable(_post(whole))
         epoch, members = decision.validators.epoch, decision.validators.members
         click.echo(f"epoch {epoch} has begun; validators: {len(members)}")
+
+
+def _deciders(decision: Decision, data_dir: Path | None) -> ValidatorSet:
+    """When a restart is needed, no node may be running."""
+    has_own = not named_node() and kind_of(sion_home() / "node") is FolderKind.NODE
+    if data_dir or (decision.restart and has_own):
+        return decisions.own_deciders(node_folder(data_dir), decision)
+    chain_id, deciders = run_stoppable(_proven_validators())
+    decisions.check_deciders(decision, chain_id, deciders)
+    return deciders
 
 
 def _card(path: Path) -> Validator:

@@ -23,6 +23,10 @@ from sion.ops.operators.members import check_members, position_named
 from sion.ops.operators.records import Proposal
 
 
+class InForce(SionError):
+    pass
+
+
 @dataclass(frozen=True)
 class Changes:
     """Validators are named by the start of their ids. A replacement keeps the old one's stake."""
@@ -93,7 +97,7 @@ def _check_chain(decision: Decision, chain_id: bytes, where: str) -> None:
 
 def _check_epoch(decision: Decision, deciders: ValidatorSet, where: str) -> None:
     if decision.validators == deciders:
-        raise SionError(f"the decision is in force already: {where} is in epoch {deciders.epoch}")
+        raise InForce(f"its validators are in force already: {where} is in epoch {deciders.epoch}")
     if (ended := decision.validators.epoch - 1) != deciders.epoch:
         advice = "propose it again" if ended < deciders.epoch else "let that node catch up"
         raise SionError(

@@ -68,10 +68,12 @@ def _read(path: Path, wanted: str) -> Record:
     # As a node keeps it, and as its API gives it.
     if "kind" not in fields and "headers" in fields:
         fields = {"kind": "evidence", "version": FILE_VERSION} | fields
-    name, version = fields.pop("kind", None), fields.pop("version", None)
+    name, version = str(fields.pop("kind", "")).strip().lower(), fields.pop("version", None)
     kind = next((each for each in _KINDS.values() if each.name == name), None)
-    if kind is None or type(version) is not int:
-        raise BadFile(f"{path} names no kind and version that sion knows; give {wanted}")
+    if kind is None:
+        raise BadFile(f"{path} has no `kind` that sion knows; give {wanted}")
+    if type(version) is not int:
+        raise BadFile(f"{path} has no whole number as its `version`; get it again from its author")
     check_version(path, version, FILE_VERSION)
     try:
         record: Record = msgspec.convert(fields, kind.format, str_keys=True).read()

@@ -80,7 +80,7 @@ async def test_copies_signed_apart_are_merged_and_put_in_force(cluster, operator
     assert (await sion("node decide 0.json 3.json")).lines[1] == "epoch 1 has begun; validators: 4"
     await cluster.level()
     assert [member.stake for member in cluster.validators.members] == [100_000, 90_000, 100_000, 5]
-    assert "in force already" in await refused("node decide 0.json 3.json")
+    assert "in force already" in (await sion("node decide 0.json 3.json")).out
     assert "propose it again" in await refused("node sign other.json -y --data-dir node-0")
 
     # The next epoch's deciders come from the folder's own handover.

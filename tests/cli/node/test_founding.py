@@ -149,8 +149,8 @@ def test_an_altered_card_is_refused(operators):
         (lambda card: card["validator"].update(keys=""), "damaged or was altered"),
         (lambda card: card["validator"].update(note="hi"), "unknown field `note`"),
         (lambda card: card.pop("signature"), "missing required field `signature`"),
-        (lambda card: card.pop("version"), "names no kind and version"),
-        (lambda card: card.update(kind=["card"]), "names no kind and version"),
+        (lambda card: card.pop("version"), "no whole number as its `version`"),
+        (lambda card: card.update(kind=["card"]), "has no `kind`"),
         (lambda card: card.update(version=2, more=1), "has format version 2"),
     ):
         assert words in refusal("node show", edited("a.json", change))
@@ -159,7 +159,7 @@ def test_an_altered_card_is_refused(operators):
         (text.replace('"stake":', '"stake": 1, "stake":'), "'stake' is there twice"),
         (text[:500], "cannot be read as JSON"),
         ("[" * 100_000, "cannot be read as JSON"),
-        ("[]", "names no kind"),
+        ("[]", "has no `kind`"),
     ):
         Path("edited.json").write_text(content)
         assert words in refusal("node show edited.json")

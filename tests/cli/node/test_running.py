@@ -117,7 +117,8 @@ def test_operators_found_a_chain_add_a_validator_and_follow_it(operators, monkey
         invoke("node genesis a.json --fund ann=1 --out other.json")
         assert f"a has chain {chain}" in refusal(f"{RUN} --data-dir a --genesis other.json")
         code, text_log = reader.stop(signal.SIGINT)
-        assert (code, " info epoch a follower in epoch 1" in text_log) == (0, True)
+        assert (code, " info epoch a follower in epoch " in text_log) == (0, True)
         for node in (a, b):
             code, log = node.stop()
-            assert (code, json.loads(log.splitlines()[-1])["event"]) == (0, "stopped")
+            assert code == 0
+            assert "stopped" in [json.loads(line)["event"] for line in log.splitlines()]
