@@ -79,6 +79,11 @@ class ValidatorSet(Record, frozen=True):
         """The least stake that is more than two thirds of all of it."""
         return 2 * self.total_stake // 3 + 1
 
+    @property
+    def surely_honest(self) -> int:
+        """The least stake that the others cannot outvote, and so more than may be dishonest."""
+        return self.total_stake - self.quorum + 1
+
     def stake_of(self, positions: Iterable[int]) -> int:
         return sum(self.members[position].stake for position in set(positions))
 

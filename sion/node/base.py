@@ -90,6 +90,11 @@ class Node(ABC):
         """Those that end this epoch and the later ones."""
         return []
 
+    @property
+    def proof(self) -> Certificate | None:
+        """Of the later header that proved `certificate`'s, if that has no signatures."""
+        return None
+
     def cursor_of(self, certificate: Certificate) -> bytes:
         """The place in the validators' log that a recent header's beacon commits to."""
         return b""

@@ -122,7 +122,7 @@ def _load_or_create(folder: Path, settings: Settings) -> tuple[Genesis, list[Sig
                 path, msgspec.json.encode(_SeedFile(SEED_FILE_VERSION, os.urandom(SEED_BYTES)))
             )
         count = len(genesis.validators) if genesis else settings.validators or VALIDATORS_DEFAULT
-        keys = _validator_keys(path, count)
+        keys = validator_keys(path, count)
         if genesis is None:
             genesis = devnet_genesis(
                 [Validator(each.public.encoded, VALIDATOR_STAKE) for each in keys],
@@ -131,7 +131,7 @@ def _load_or_create(folder: Path, settings: Settings) -> tuple[Genesis, list[Sig
                 bool(settings.manual_clock),
             )
             write_genesis(folder, genesis)
-    _check_settings(folder, genesis, settings)
+    check_settings(folder, genesis, settings)
     return genesis, keys
 
 
@@ -145,7 +145,7 @@ def _check_unused(folder: Path) -> None:
             )
 
 
-def _validator_keys(path: Path, count: int) -> list[SigningKeys]:
+def validator_keys(path: Path, count: int) -> list[SigningKeys]:
     try:
         stored = msgspec.json.decode(path.read_bytes(), type=_SeedFile)
         check_version(path, stored.version, SEED_FILE_VERSION)
@@ -154,7 +154,7 @@ def _validator_keys(path: Path, count: int) -> list[SigningKeys]:
         raise StoreError(f"{path} is missing or damaged; restore it from a backup") from None
 
 
-def _check_settings(folder: Path, genesis: Genesis, settings: Settings) -> None:
+def check_settings(folder: Path, genesis: Genesis, settings: Settings) -> None:
     clock = "a manual clock" if genesis.manual_clock else "the real clock"
     for wanted, actual, description in (
         (settings.validators, len(genesis.validators), f"{len(genesis.validators)} validators"),

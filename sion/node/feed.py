@@ -58,8 +58,6 @@ class Feed(msgspec.Struct):
     blocks: list[FedBlock]
     certificate: Certificate
     cursor: bytes
-    newest: int
-    """The height that the node says it has."""
 
 
 class FeedApi:
@@ -100,10 +98,12 @@ class FeedApi:
 
     def _page(self, after: int, epoch: int) -> bytes:
         node, history = self._node, self._node.chain.history
-        certificate = newest = node.certificate
+        certificate = node.certificate
         if ending := node.handovers(epoch, 1):
             certificate = ending[0].certificate
         if not certificate.signatures:
+            if proof := node.proof:
+                return msgspec.msgpack.encode(Feed([], proof, b""))
             raise Unavailable("the node has no certificate yet")
         if after + 1 < history.first_height:
             raise NotFound(f"the node has transactions only from block {history.first_height} on")
@@ -112,5 +112,5 @@ class FeedApi:
             blocks.append(FedBlock(history.record(height), history.header_proof(height, head)))
             if (size := size + len(blocks[-1].record)) > PAGE_BYTES:
                 break
-        feed = Feed(blocks, certificate, node.cursor_of(certificate), newest.header.height)
+        feed = Feed(blocks, certificate, node.cursor_of(certificate))
         return msgspec.msgpack.encode(feed)

@@ -27,7 +27,7 @@ from sion.node.clock import Clock
 from sion.node.cluster.seals import Seals
 from sion.node.cluster.settings import Address
 from sion.node.cluster.sources import Source, SourceError
-from sion.node.devnet import PULSE_MS_DEFAULT, VALIDATORS_DEFAULT, Settings, _check_settings
+from sion.node.devnet import PULSE_MS_DEFAULT, VALIDATORS_DEFAULT, Settings, check_settings
 from sion.node.serving import listen, node_verifier
 from sion.ops import personal_node
 from sion.ops.children import free_ports
@@ -179,7 +179,7 @@ def _open_cluster(
         first = ports.enter_context(listen(*address)) if address[1] else None
         _claim(folder, stack)
         if genesis := read_genesis(folder):
-            _check_settings(folder, genesis, settings)
+            check_settings(folder, genesis, settings)
             share_genesis(folder, genesis)
             listed = [(member.url, f"//{member.peer}") for member in genesis.validators]
         else:

@@ -3,12 +3,9 @@
 import fcntl
 import http.client
 import os
-import random
 import shutil
 import signal
-import socket
 import subprocess
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,22 +14,11 @@ from pathlib import Path
 from typing import Self
 
 from sion.errors import SionError
+from sion.ops.children import free_ports, tethered
 from sion.text import clipped, printable
 
 MEMBERS_MAX = 7
 WAIT_SECONDS = 60
-
-# Below the ports of outgoing connections, one of which could take a stopped member's.
-_PORTS = range(20_000, 32_768)
-# Asks Linux for SIGKILL at the parent's death, and becomes etcd. `preexec_fn` could do that too,
-# but may deadlock in a process with threads.
-_TETHER = """
-import ctypes, os, sys
-if sys.platform == "linux":
-    ctypes.CDLL(None).prctl(1, ctypes.c_ulong(9))
-if os.getppid() == int(sys.argv[1]):
-    os.execv(sys.argv[2], sys.argv[2:])
-"""
 
 
 class LocalEtcd:
@@ -64,7 +50,7 @@ class LocalEtcd:
             # Linux takes the end of the thread that started a process for its parent's death.
             self._starter = stack.enter_context(ThreadPoolExecutor(1, "etcd-starter"))
             stack.callback(self._kill_all)
-            ports = _free_ports()
+            ports = free_ports()
             tls = any(flag.startswith("--cert-file") for flag in self._flags)
             scheme = "https" if tls else "http"
             self.urls = [f"{scheme}://127.0.0.1:{next(ports)}" for _ in self._members]
@@ -139,7 +125,7 @@ class LocalEtcd:
         peers = [f"unix://peer:{each}" for each in self._members]
         cluster = ",".join(f"member-{each}={peers[each]}" for each in self._members)
         command = [
-            *(sys.executable, "-I", "-S", "-c", _TETHER, str(os.getpid()), self._program),
+            *tethered([self._program]),
             f"--name=member-{index}",
             f"--data-dir=member-{index}",
             f"--listen-client-urls={self.urls[index]}",
@@ -229,15 +215,3 @@ def _polling() -> Iterator[None]:
     while time.monotonic() < deadline:
         yield
         time.sleep(0.02)
-
-
-def _free_ports() -> Iterator[int]:
-    # Not the seeded generator, or two runs with one seed would choose the same ports.
-    for port in random.SystemRandom().sample(_PORTS, 200):
-        with socket.socket() as trial:
-            try:
-                trial.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        yield port
-    raise SionError(f"etcd finds no free port from {_PORTS[0]} to {_PORTS[-1]} on 127.0.0.1")

@@ -108,10 +108,6 @@ class Copy:
         return max(self._pending, default=self.final.height)
 
     @property
-    def epoch_is_over(self) -> bool:
-        return self.head.next_validators != self.final.next_validators
-
-    @property
     def starts_epoch(self) -> bool:
         return self.head.height == 0 or self.head.epoch < self.validators.epoch
 
@@ -185,8 +181,10 @@ class Copy:
         self.head = self.chain.head
         if certified.height <= self.head.height:
             seal = Seal(feed.certificate, self._proven_cursor(certified, feed.cursor))
+        elif self.head.height > known:
+            seal = Seal(Certificate(self.head, {}), proof=feed.certificate)
         else:
-            seal = Seal(Certificate(max(headers, key=lambda header: header.height), {}))
+            return
         at_head = seal.certificate.header == self.head
         if at_head and (self.head.height > known or (seal.cursor and not self.cursor)):
             self.cursor = seal.cursor

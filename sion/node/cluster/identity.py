@@ -18,6 +18,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from sion.crypto.keys import SEED_BYTES, KeyPolicy, SigningKeys
 from sion.ledger.validators import Validator
 from sion.node.cluster.folder import NodeFolder
+from sion.node.cluster.guard import mark_unused
 from sion.store.files import StoreError, check_version, write_file
 
 KEYS_VERSION = 1
@@ -72,6 +73,8 @@ def identities(folder: NodeFolder) -> list[Identity]:
 
 def create_identity(folder: NodeFolder) -> Identity:
     numbers = [int(each.tls_file.stem) for each in identities(folder)]
+    if not numbers:
+        mark_unused(folder)
     path = folder.keys / f"{max(numbers, default=0) + 1}.seed"
     seed = os.urandom(SEED_BYTES)
     write_file(path.with_suffix(".pem"), _tls_file(SigningKeys(seed, KeyPolicy.DUAL)))

@@ -118,7 +118,8 @@ class _Joiner:
         certificate = await self._certify(manifest)
         _check_contains(manifest, above)
         await self._download(header)
-        await self._do(self._swap, certificate)
+        proof = None if certificate.signatures else manifest.certificate
+        await self._do(self._swap, Seal(certificate, proof=proof))
         return header
 
     async def close(self) -> None:
@@ -193,11 +194,11 @@ class _Joiner:
         if taking:
             taking.close()
 
-    def _swap(self, certificate: Certificate) -> None:
+    def _swap(self, seal: Seal) -> None:
         self._close_import()
         sync_folder(self._scratch / "state")
-        self._seals.save(Seal(certificate))
-        _rename(self._scratch, self._folder.path / f"{_READY}{certificate.header.height}")
+        self._seals.save(seal)
+        _rename(self._scratch, self._folder.path / f"{_READY}{seal.certificate.header.height}")
         finish_swap(self._folder)
 
     async def _get(self, path: str, kind: type[T], query: dict[str, int]) -> T:

@@ -77,6 +77,7 @@ class Ordering:
         self.gap = ""
         """Why the log cannot be read from this node's last block on."""
         self._put_fault = ""
+        self._abandoned = False
 
     @property
     def trouble(self) -> str | None:
@@ -86,6 +87,7 @@ class Ordering:
         await first_of(self._read(), self._give_readings(), self._compact(height_of_quorum))
 
     def abandon(self) -> None:
+        self._abandoned = True
         for own in self._own.values():
             own.end(None)
 
@@ -131,6 +133,8 @@ class Ordering:
         return Entry(self._validators.epoch, self._position, now_ms, after, requests, decision)
 
     async def _put(self, entry: Entry) -> bool:
+        if self._abandoned:
+            return False
         signed = await asyncio.wrap_future(
             self._signer.submit(entry.signed, self._keys, self._domains)
         )

@@ -53,6 +53,8 @@ class Report(Struct):
     told: _Count
     epoch: _Count
     height: _Count
+    proven: _Count
+    """The height of a later certificate that it has without the block, or 0."""
     time_ms: _Count
     url: Annotated[str, Meta(max_length=ADDRESS_BYTES_MAX)]
     pid: _Count | None
@@ -69,6 +71,8 @@ class Peer:
     clock_ahead_ms: int = 0
     """How far this machine's clock is ahead of the peer's."""
     fault: str = ""
+    first_height: int | None = None
+    """What it had when it was first heard in this epoch."""
 
     @property
     def height(self) -> int:
@@ -174,6 +178,8 @@ class Peers:
             name = peer.validator.id.hex()
             note("peer.reached", f"validator {name[:8]} answers", validator=name)
         peer.report, peer.reachable, peer.fault = report, True, ""
+        if peer.first_height is None and report.epoch == self._validators.epoch:
+            peer.first_height = report.height
         peer.clock_ahead_ms = self._clock.now_ms() - report.time_ms
         report.votes = []
         self._copy.changes.tell()
@@ -222,12 +228,10 @@ class Peers:
             await until(has_vote, _HEIGHT_NEWS_SECONDS)
 
     def _report(self, votes: list[Vote]) -> Report:
-        epoch, height, now_ms = (
-            self._validators.epoch,
-            self._copy.final.height,
-            self._clock.now_ms(),
-        )
-        return Report(self._run, self._told, epoch, height, now_ms, self._url, self._pid, votes)
+        proof = self._copy.seal.proof
+        heights = self._copy.final.height, proof.header.height if proof else 0
+        place = self._run, self._told, self._validators.epoch, *heights
+        return Report(*place, self._clock.now_ms(), self._url, self._pid, votes)
 
     async def _end_waits(self, _: web.Application) -> None:
         self._closing = True

@@ -74,7 +74,7 @@ class Replica(Node):
         self.copy = Copy(chain, self._seals, verifier, self._on_sealed)
         self.certificate = self.copy.seal.certificate
         self.role = "follower"
-        self._duty: Duty | None = None
+        self.duty: Duty | None = None
         self._lasting_trouble: str | None = None
         self._cursors = OrderedDict({self.certificate.header.height: self.copy.seal.cursor})
         self._settling: set[asyncio.Task[None]] = set()
@@ -104,7 +104,7 @@ class Replica(Node):
         self._archivist.shutdown()
 
     def take_up(self, duty: Duty | None) -> None:
-        self._duty = duty
+        self.duty = duty
         self.role = duty.role if duty else self.role
         self.copy.changes.tell()
 
@@ -132,14 +132,14 @@ class Replica(Node):
     def now_ms(self) -> int:
         if self.chain.genesis.manual_clock:
             return self.chain.head.time_ms
-        return self.clock.now_ms() - (self._duty.clock_error_ms if self._duty else 0)
+        return self.clock.now_ms() - (self.duty.clock_error_ms if self.duty else 0)
 
     def trouble(self) -> str | None:
         if stopped := super().trouble():
             return stopped
         if self._is_catching_up:
             return f"the node is catching up, and is at height {self.certificate.header.height}"
-        return self._duty.trouble() if self._duty else "the node is starting an epoch"
+        return self.duty.trouble() if self.duty else "the node is starting an epoch"
 
     def submit(self, envelopes: list[bytes]) -> "Future[list[bytes]]":
         if envelopes:
@@ -157,14 +157,18 @@ class Replica(Node):
             raise Unavailable(f"{behind}; ask another, or again shortly", untaken=True)
 
     def roster(self, own_url: str) -> list[api.ValidatorView]:
-        if self._duty:
-            return self._duty.roster(own_url)
+        if self.duty:
+            return self.duty.roster(own_url)
         members = self.copy.validators.members
         return [api.ValidatorView(each.id.hex(), each.stake, each.url or None) for each in members]
 
     def handovers(self, epoch: int, limit: int) -> list[Handover]:
         epochs = range(epoch, min(epoch + limit, self.copy.validators.epoch))
         return list(map(self._seals.handover, epochs))
+
+    @property
+    def proof(self) -> Certificate | None:
+        return self.copy.seal.proof
 
     def cursor_of(self, certificate: Certificate) -> bytes:
         return self._cursors.get(certificate.header.height, b"")
@@ -229,7 +233,7 @@ class Replica(Node):
                 await changes.until(lambda: self.trouble() is None)
                 if requests:
                     self._refuse_as_follower(untaken=untaken)
-                if duty := self._duty:
+                if duty := self.duty:
                     untaken = False
                     outcomes = await duty.order(requests, decision)
 
@@ -262,7 +266,7 @@ class Replica(Node):
         return not self.certificate.signatures and self.certificate.header.height > 0
 
     def _refuse_as_follower(self, *, untaken: bool = True) -> None:
-        if self._duty and self.role == "follower":
+        if self.duty and self.role == "follower":
             urls = [each.url for each in self.copy.validators.members if each.url]
             example = f", such as {urls[0]}" if urls else ""
             message = f"this node only follows the chain; send that to a validator{example}"

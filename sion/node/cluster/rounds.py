@@ -11,6 +11,9 @@ from sion.ledger.validators import ValidatorSet
 from sion.node.cluster.entries import Entry
 
 SKEW_MS = 5000
+"""How far validators' clocks may be apart."""
+ENTRY_SKEW_MS = 2 * SKEW_MS
+"""Wider, since one slow reading can hold a block's time back by the first."""
 AUTHOR_BYTES_MAX = 48 << 20
 ROUND_BYTES_MAX = 256 << 20
 
@@ -66,8 +69,7 @@ class Round:
 
     @property
     def _earliest_ms(self) -> int:
-        surely_honest = self._validators.total_stake - self._validators.quorum + 1
-        return (self._reached_by(surely_honest) or 0) - SKEW_MS
+        return (self._reached_by(self._validators.surely_honest) or 0) - SKEW_MS
 
     def _reached_by(self, stake: int) -> int | None:
         return self._validators.reached_by(
@@ -76,7 +78,7 @@ class Round:
 
 
 def is_timely(entry: Entry, agreed_ms: int) -> bool:
-    return abs(entry.time_ms - agreed_ms) <= SKEW_MS
+    return abs(entry.time_ms - agreed_ms) <= ENTRY_SKEW_MS
 
 
 def position_in(cursor: bytes) -> int:

@@ -20,6 +20,8 @@ class Seal(Struct, frozen=True):
     """Without signatures where a later certified header proved this one."""
     cursor: bytes = b""
     """Where the validators' log goes on after it, if that is known."""
+    proof: Certificate | None = None
+    """That later header's. Validators that lack only its signatures may need it from here."""
 
 
 class Seals:
@@ -40,6 +42,9 @@ class Seals:
         if (handover := read_record(path, SEAL_VERSION, Handover, _ADVICE)) is None:
             raise StoreError(f"{path} is missing; {_ADVICE}")
         return handover
+
+    def has_handover(self, epoch: int) -> bool:
+        return (self._epochs / str(epoch)).exists()
 
     def save_handover(self, handover: Handover) -> None:
         write_record(self._epochs / str(handover.certificate.header.epoch), SEAL_VERSION, handover)

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing
 
@@ -14,10 +15,10 @@ from sion.cancelling import first_of, to_the_end
 from sion.errors import SionError
 from sion.ledger.chain import Chain
 from sion.ledger.headers import BadProof, Header
-from sion.node.cluster.catching_up import CatchUp, NeedsSnapshot, Reopen, Suspicions
+from sion.node.cluster.catching_up import SHUN_SECONDS, CatchUp, NeedsSnapshot, Reopen, Standings
 from sion.node.cluster.etcd import EtcdLog
 from sion.node.cluster.folder import NodeFolder
-from sion.node.cluster.following import Following, public_sources
+from sion.node.cluster.following import Following, public_offers
 from sion.node.cluster.identity import Identity, identities
 from sion.node.cluster.joining import finish_swap, join
 from sion.node.cluster.log import OrderedLog
@@ -46,7 +47,7 @@ class Service:
         """`log` stands in for the etcd of the settings."""
         self._folder, self._settings, self._log = folder, settings, log
         self._genesis = folder.genesis()
-        self._suspicions = Suspicions()
+        self._standings = Standings()
 
     async def run(self, stop: asyncio.Event, on_listening: Callable[[str], None]) -> None:
         """Returns once stopped. Raises the error that stops the node first, if one does."""
@@ -89,6 +90,7 @@ class Service:
             async with routes as (application, feed):
                 # Stopping the API first lets the duty finish the requests that are under way.
                 async def answer() -> None:
+                    await replica.copy.changes.until(lambda: replica.duty)  # it has its port then
                     async with answering(application, listener, settings.api_tls):
                         if announce:
                             announce(self.url)
@@ -142,16 +144,16 @@ class Service:
         copy, settings = replica.copy, self._settings
         identity = self._listed_identity(replica)
         if identity is None or self._log is None:
-            catch_up = CatchUp(copy, self._suspicions, settings.snapshot_after)
-            own = identity and identity.keys.public.digest.hex()
-            sources = public_sources(copy, self._session, settings.follow)
-            yield Following(copy, catch_up, [each for each in sources if each[0] != own])
+            catch_up = CatchUp(copy, self._standings, settings.snapshot_after)
+            own = copy.validators.position_of(identity.keys.public) if identity else None
+            offers = public_offers(copy.validators, own, self._session, settings.follow)
+            yield Following(copy, catch_up, offers)
             return
         members = copy.validators.members
         listed = next(each for each in members if each.keys == identity.keys.public.encoded)
         url = settings.url or listed.url or self.url
         duty = Validating(
-            replica, identity, self._log, self._session, self._suspicions, settings, url
+            replica, identity, self._log, self._session, self._standings, settings, url
         )
         application = web.Application(middlewares=[answer_errors(replica)])
         duty.peers.mount(application)
@@ -176,16 +178,15 @@ class Service:
         application = web.Application()
         application.router.add_route("*", "/{path:.*}", refuse)
         async with answering(application, listener, self._settings.api_tls):
-            for offer in need.offers:
-                url = offer.source.url
+            for source in need.sources:
+                url = source.url
+                # Also if it succeeds, or a source could hand out one old snapshot after another.
+                self._standings.of(source).no_snapshot_until = time.monotonic() + SHUN_SECONDS
                 note("snapshot.started", f"taking a snapshot from {url}", source=url)
                 try:
-                    header = await join(
-                        offer.source, self._genesis, self._folder, self._verifier, above
-                    )
+                    header = await join(source, self._genesis, self._folder, self._verifier, above)
                 except (SourceError, BadProof) as error:
                     warn("snapshot.failed", f"no snapshot from {url}: {error}", source=url)
-                    self._suspicions.no_snapshot.add(offer.name)
                     continue
                 note("snapshot.joined", f"joined at height {header.height}", height=header.height)
                 return

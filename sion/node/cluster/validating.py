@@ -1,6 +1,7 @@
 """A validator's duty in one epoch: it orders, signs what it ran, and gathers certificates."""
 
 import asyncio
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -12,11 +13,12 @@ from sion.cancelling import first_of, to_the_end
 from sion.errors import SionError
 from sion.ledger.governance import Decision, Restart, SignedDecision
 from sion.ledger.headers import Header, beacon_after
-from sion.node.cluster.catching_up import CatchUp, Offer, Suspicions, probe
+from sion.node.cluster.catching_up import CatchUp, Offer, Standings
 from sion.node.cluster.evidence import keep_evidence
-from sion.node.cluster.following import public_sources
+from sion.node.cluster.following import public_offers
 from sion.node.cluster.guard import Guard
 from sion.node.cluster.identity import Identity
+from sion.node.cluster.lag import LAG_SECONDS, Lag
 from sion.node.cluster.log import OrderedLog
 from sion.node.cluster.ordering import Ordering
 from sion.node.cluster.peers import Peers
@@ -26,10 +28,6 @@ from sion.node.cluster.settings import Settings
 from sion.node.cluster.votes import Tally, Vote
 from sion.node.logs import note
 
-LAG_SECONDS = 1.0
-"""How long a validator waits for the log and the votes to bring what another has certified."""
-LAG_BLOCKS = 8
-_PACE_SECONDS = 0.1
 _ROUND_CHECK_SECONDS = 0.25
 
 
@@ -42,13 +40,13 @@ class Validating:
         identity: Identity,
         log: OrderedLog,
         session: aiohttp.ClientSession,
-        suspicions: Suspicions,
+        standings: Standings,
         settings: Settings,
         url: str,
     ) -> None:
         self._replica, self._copy, self._keys = replica, replica.copy, identity.keys
         copy, domains = replica.copy, replica.chain.domains
-        self._validators = copy.validators
+        self._validators, self._digest = copy.validators, copy.validators.digest
         self._restart = self._due_restart(settings.restart)
         self._guard = Guard(replica.folder, domains)
         on_evidence = partial(keep_evidence, replica.folder.evidence)
@@ -59,15 +57,21 @@ class Validating:
         )
         self._signer = ThreadPoolExecutor(2, "sion-sign")
         self._ordering = Ordering(replica, log, identity.keys, self.peers.position, self._signer)
-        self._catch_up = CatchUp(copy, suspicions, settings.snapshot_after, self._tally.compare)
-        own = identity.keys.public.digest.hex()
-        self._public = [x for x in public_sources(copy, session, settings.follow) if x[0] != own]
+        self._catch_up = CatchUp(copy, standings, settings.snapshot_after, self._tally.compare)
+        self._public = public_offers(copy.validators, self.peers.position, session, settings.follow)
+        self._lag = Lag(copy, self.peers)
         self._briefed = self._ended = False
         self._voted: Header | None = None
+        self._started = time.monotonic()
 
     async def run(self) -> None:
         try:
-            await first_of(self.peers.run(), self._keep_up(), self._gather(), self._take_part())
+            await first_of(
+                self.peers.run(),
+                self._catch_up.run(self._offers),
+                self._gather(),
+                self._take_part(),
+            )
         finally:
             self._ended = True
             self._ordering.abandon()
@@ -88,7 +92,10 @@ class Validating:
                 f"reached, with a stake of {validators.stake_of(present)} where "
                 f"{validators.quorum} is needed, so nothing can be certified"
             )
-        if self._ended or not self._briefed or copy.epoch_is_over or self._restart:
+        if not self._briefed and self._guard.was_lost:
+            return "the validator has no record of what it signed, and is asking all the others"
+        ended = self._ended or copy.head.next_validators != self._digest
+        if ended or not self._briefed or self._restart:
             return "the validator is starting an epoch"
         if abs(error := peers.clock_error_ms) > SKEW_MS:
             return (
@@ -116,16 +123,32 @@ class Validating:
     # Signing
 
     async def _take_part(self) -> None:
-        await self._copy.changes.until(lambda: self._briefed)
         if self._restart and self._restart.restart:
             await first_of(self._vote(), self._start_again(self._restart, self._restart.restart))
         else:
             ordering = self._ordering.run(lambda: self.peers.height_of_quorum)
             await first_of(self._vote(), ordering, self._open_storage_rounds())
 
+    def _knows_its_past(self) -> bool:
+        """Whether it has a quorum's certified blocks, and the newest of its votes that they hold.
+
+        One that lost its record cannot vouch for itself, so it does not count in that quorum.
+        """
+        validators, final, own = self._validators, self._copy.final.height, self.peers.position
+        heights = {at: peer.first_height for at, peer in self.peers.others.items()}
+        level = [at for at, height in heights.items() if height is not None and height <= final]
+        if self._guard.was_lost:
+            return validators.stake_of(level) >= validators.quorum or len(level) == len(heights)
+        return validators.stake_of([own, *level]) >= validators.quorum
+
     async def _vote(self) -> None:
         """For the newest block only, since its certificate also proves those before it."""
         copy = self._copy
+        await copy.changes.until(self._knows_its_past)
+        if self._guard.was_lost:
+            self._guard.remember(copy.final)
+        self._briefed = True
+        copy.changes.tell()
         while True:
             await copy.changes.until(lambda: copy.head != self._voted and self._may_sign())
             self._voted = header = copy.head
@@ -183,42 +206,13 @@ class Validating:
 
     # Staying level with the others
 
-    async def _keep_up(self) -> None:
+    def _offers(self) -> list[Offer]:
         copy, peers = self._copy, self.peers
-
-        def claimed() -> int:
-            return max((peer.height for peer in peers.others.values() if peer.reachable), default=0)
-
-        def must_ask() -> bool:
-            unplaced = not (copy.cursor or copy.starts_epoch)
-            return (peers.has_quorum and not self._briefed) or unplaced
-
-        while True:
-            await copy.changes.until(
-                lambda: must_ask() or claimed() > copy.final.height, LAG_SECONDS
-            )
-            if not must_ask() and copy.final.height < (height := claimed()):
-                near = height < copy.head.height + LAG_BLOCKS and not self._ordering.gap
-                if near and await self._reaches(height):
-                    continue
-            heard = peers.has_quorum
-            offers = [
-                Offer(peer.validator.id.hex(), peer.source, peer.height)
-                for peer in peers.others.values()
-                if peer.reachable
-            ]
-            # The others may have gone on to an epoch in which this validator has no place.
-            offers += [] if heard else await probe(self._public)
-            await self._catch_up.take(offers, completing=must_ask() and not copy.starts_epoch)
-            # By now it has the certified blocks, and the newest of its own votes that anyone has.
-            self._briefed |= heard
-            copy.changes.tell()
-            await asyncio.sleep(_PACE_SECONDS)
-
-    async def _reaches(self, height: int) -> bool:
-        return await self._copy.changes.until(
-            lambda: self._copy.final.height >= height, LAG_SECONDS
-        )
+        placed = self._briefed and bool(copy.cursor or copy.starts_epoch) and not self._ordering.gap
+        offers = [Offer(peers.others[at].source, at) for at in self._lag.ahead(patient=placed)]
+        # The others may have gone on to an epoch in which this validator has no place.
+        alone = not peers.has_quorum and time.monotonic() > self._started + LAG_SECONDS
+        return offers + self._public * alone
 
     # After a split
 
@@ -232,7 +226,7 @@ class Validating:
 
     async def _start_again(self, decision: Decision, restart: Restart) -> None:
         copy, base = self._copy, restart.header
-        await copy.changes.until(lambda: copy.final.height >= base.height)
+        await copy.changes.until(lambda: self._briefed and copy.final.height >= base.height)
         async with copy.advancing:
             beacon = beacon_after(base.digest, decision.digest)
             beyond = copy.head.height > base.height

@@ -37,7 +37,7 @@ class Head:
 def known_validators(folder: NodeFolder) -> list[ValidatorSet]:
     """By epoch. It takes no lock, so the node may be running."""
     seals, known = Seals(folder.chain), [folder.genesis().first_validators]
-    while (folder.chain / "epochs" / str(known[-1].epoch)).exists():
+    while seals.has_handover(known[-1].epoch):
         known.append(seals.handover(known[-1].epoch).successors)
     return known
 

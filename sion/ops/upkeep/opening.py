@@ -10,7 +10,7 @@ from sion.ledger.genesis import Genesis
 from sion.ledger.headers import HEADER_BYTES, BadProof, Header
 from sion.ledger.storage import read_genesis
 from sion.node.cluster.seals import Seals
-from sion.node.devnet import _validator_keys
+from sion.node.devnet import validator_keys
 from sion.ops.upkeep.damage import Damage
 from sion.ops.upkeep.folders import GENESIS, SEED, DataFolder
 from sion.store.log import FIRST_RECORD, AppendLog
@@ -51,7 +51,7 @@ def check_signers(copy: DataFolder, genesis: Genesis, head: Header) -> int:
     """
     validators = genesis.first_validators
     if copy.solo:
-        keys = _validator_keys(copy.path / SEED, len(validators.members))
+        keys = validator_keys(copy.path / SEED, len(validators.members))
         if [each.public.encoded for each in keys] != [each.keys for each in validators.members]:
             raise Damage(f"{copy.path / SEED} does not give this chain's validators")
         return 0

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from sion.ledger.validators import ValidatorSet
 from sion.node.cluster import rounds
 from sion.node.cluster.entries import Entry
-from sion.node.cluster.rounds import SKEW_MS, Round, is_timely, position_in
+from sion.node.cluster.rounds import ENTRY_SKEW_MS, SKEW_MS, Round, is_timely, position_in
 from tests.ledger.harness import genesis_of
 
 FOUR = genesis_of({"alice": 1}, validators=4).first_validators
@@ -53,6 +53,7 @@ def test_one_clock_can_neither_move_nor_stop_the_time(honest, lie, order):
         if current.agreed_ms is not None:
             break
     assert min(honest) - SKEW_MS <= current.agreed_ms <= max(honest)
+    assert all(is_timely(Entry(0, 0, time_ms), current.agreed_ms) for time_ms in honest)
 
 
 def test_a_reading_for_another_header_does_not_count():
@@ -92,7 +93,7 @@ def test_a_validator_fills_only_its_own_share_of_a_round(monkeypatch):
 
 
 def test_an_entry_is_timely_within_the_skew():
-    offsets = -SKEW_MS - 1, -SKEW_MS, SKEW_MS, SKEW_MS + 1
+    offsets = -ENTRY_SKEW_MS - 1, -ENTRY_SKEW_MS, ENTRY_SKEW_MS, ENTRY_SKEW_MS + 1
     assert [is_timely(Entry(0, 0, NOW + x), NOW) for x in offsets] == [False, True, True, False]
 
 

@@ -6,9 +6,7 @@ from sion.client import USD, NodeError, Transfer
 from sion.ledger import chain
 from sion.ledger.governance import Restart, SignedDecision
 from sion.node.cluster import catching_up
-from sion.node.cluster.copy import Diverged
 from sion.node.cluster.rounds import position_in
-from sion.node.feed import FeedApi
 from sion.store.files import InUse
 from tests.node.cluster.etcd_rig import until
 from tests.node.cluster.rig import ALICE, BOB, entry_of, paid, pay, running_cluster
@@ -108,30 +106,6 @@ async def test_a_new_validator_and_a_follower_join_from_a_snapshot(cluster, monk
     async with cluster.client(5, patience_seconds=0.1) as client:
         with pytest.raises(NodeError, match="only follows the chain"):
             await client.send(ALICE, Transfer(BOB.account, USD))
-
-
-@pytest.mark.parametrize("liars", [1, 4])
-async def test_a_fed_block_must_give_its_certified_header(cluster, monkeypatch, caplog, liars):
-    await pay(cluster)
-    await cluster.level()
-    page, asked = FeedApi._page, []
-
-    def altered(self, after, epoch):
-        """The first nodes to be asked say that bob was paid twice as much."""
-        asked.extend({self._node} - set(asked))
-        amounts = [BOB.account + (x * USD).to_bytes(8, "little") for x in (1, 2)]
-        honest = page(self, after, epoch)
-        return honest.replace(*amounts) if self._node in asked[:liars] else honest
-
-    monkeypatch.setattr(FeedApi, "_page", altered)
-    follower = cluster.add()
-    await follower.start(None)
-    if liars == 1:
-        await until(lambda: follower.final.height >= 2)
-        assert "does not give its certified header" in caplog.text
-        assert await paid(cluster, 4) == 1
-    else:
-        assert isinstance(await follower.failure(), Diverged)
 
 
 async def test_a_folder_serves_one_node(cluster):

@@ -76,7 +76,8 @@ async def split(cluster, seen_by_others):
 
 
 def signed_height(member):
-    return last_signed(member.folder).height if member.folder.signed.exists() else 0
+    header = last_signed(member.folder)
+    return header.height if header else 0
 
 
 async def test_a_split_certifies_nothing_until_a_quorum_restarts_the_chain(cluster):
@@ -140,7 +141,7 @@ async def test_a_validator_that_is_shown_another_block_does_not_sign_it(cluster,
     base, _, second = await split(cluster, (2, 3))
     await until(lambda: all(signed_height(each) == base.height + 1 for each in cluster.members))
     first_signed = last_signed(cluster[0].folder)
-    tallies = [each.replica._duty._tally for each in cluster.members[1:]]
+    tallies = [each.replica.duty._tally for each in cluster.members[1:]]
     await until(
         lambda: all(x.newest_of(0) and x.newest_of(0).header == first_signed for x in tallies)
     )
@@ -162,7 +163,7 @@ async def test_a_second_signature_that_one_validator_sees_becomes_evidence(clust
     other = replace(await cluster.level(), time_ms=1)
     domains = cluster[3].replica.chain.domains
     vote = Vote(3, other, cluster[3].identity.keys.sign(other.digest, domains.header))
-    seeing = cluster[0].replica._duty
+    seeing = cluster[0].replica.duty
     assert seeing._tally.add(vote)
     seeing._on_vote(vote)
 
