@@ -1,10 +1,13 @@
+import shutil
 import statistics
 
 import pytest
 
+from bench.ledgers import AGENTS, PAYEES, Ledger
 from bench.report import Report, Row
 from bench.timing import Work
 from sion._native import simd
+from sion.ops.workload import Shape
 
 REPORT = pytest.StashKey[Report]()
 
@@ -24,6 +27,15 @@ def pytest_terminal_summary(terminalreporter, config):
 @pytest.fixture
 def report(request):
     return request.config.stash[REPORT]
+
+
+@pytest.fixture(scope="module")
+def batches(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("batches")
+    ledger = Ledger(folder, Shape(AGENTS, PAYEES))
+    ledger.sign_enough(400_000)
+    yield ledger
+    shutil.rmtree(folder)
 
 
 @pytest.fixture

@@ -23,6 +23,9 @@ from sion.ops.load import Request
 from sion.ops.workload import BUDGET, Shape, Workload
 from tests.ledger.model import Model
 
+AGENTS = 1024
+PAYEES = 10_000
+ROUNDS = 3
 SECONDS_MIN = 5
 REQUEST_BYTES = 1 << 20
 MODEL_REQUESTS = 12

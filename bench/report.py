@@ -18,6 +18,7 @@ TARGETS = {
     "ledger_scale": (0.2, 0.5),
     "node_http": (0.4, 0.7),
     "node_latency": (0.25, 0.5),
+    "cluster": (0.3, 0.6),
     "bm25_query": (1, 2),
     "bm25_index": (0.7, 1.2),
     "trust_http": (0.15, 0.5),

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 import uvloop
 
-from bench.ledgers import Ledger
+from bench.ledgers import AGENTS, PAYEES, ROUNDS, Ledger
 from bench.peers import mldsa_peer, slhdsa_peer
 from bench.processes import sampling_memory
 from bench.timing import Work
@@ -17,21 +17,9 @@ from sion.ops import load
 from sion.ops.workload import Shape
 from tests.commands import devnet_process
 
-AGENTS = 1024
-PAYEES = 10_000
 SCALE_ACCOUNTS = 1_000_000
 SCALE_HISTORY = 5_000_000
-ROUNDS = 3
 HTTP_CLIENTS = 48
-
-
-@pytest.fixture(scope="module")
-def batches(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("batches")
-    ledger = Ledger(folder, Shape(AGENTS, PAYEES))
-    ledger.sign_enough(400_000)
-    yield ledger
-    shutil.rmtree(folder)
 
 
 @pytest.fixture
