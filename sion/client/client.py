@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self, overload
+from typing import Self
 from urllib.parse import quote
 
 from sion import api
@@ -16,13 +16,11 @@ from sion.client.errors import Miss
 from sion.client.finding import Finding
 from sion.client.following import events_query, follow
 from sion.client.light import LightClient
-from sion.client.lookups import Found, Lookups
+from sion.client.lookups import Lookups
 from sion.client.signing import Signed, Signer
 from sion.client.wallets import Wallet, WalletError, Wallets
 from sion.crypto.keys import KeyPolicy, SigningKeys
 from sion.errors import SionError
-from sion.ledger.assurance.decisions import Decision
-from sion.ledger.assurance.policies import Policy
 from sion.ledger.devnet import FAUCET
 from sion.ledger.governance import SignedDecision
 from sion.ledger.headers import BadProof
@@ -218,28 +216,10 @@ class Client(Lookups, Finding):
         keys = SigningKeys(seed, policy or signer.keys.public.policy, generation)
         return RotateKeys(keys.public.encoded)
 
-    @overload
-    async def decide(self, claim: SignedDecision, /) -> api.NodeStatus: ...
-
-    @overload
-    async def decide(
-        self,
-        claim: bytes | str,
-        value: int,
-        policy: Policy | None = None,
-        *,
-        reliance: bool = True,
-        proven: bool = False,
-    ) -> Found[Decision]: ...
-
-    async def decide(
-        self, claim: SignedDecision | bytes | str, *terms: Any, **options: Any
-    ) -> api.NodeStatus | Found[Decision]:
-        """Submits a quorum's decision and waits for its epoch, or else weighs a claim."""
-        if not isinstance(claim, SignedDecision):
-            return await super().decide(claim, *terms, **options)
+    async def enact(self, signed: SignedDecision) -> api.NodeStatus:
+        """Submits a quorum's decision, and waits for the epoch that it begins."""
         try:
-            return await self._connection.decide(claim)
+            return await self._connection.decide(signed)
         except OutcomeUnknown as error:
             raise OutcomeUnknown(
                 f"the decision was sent, but its outcome is unknown: {error}. `sion status` shows "

@@ -10,7 +10,10 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
+from sion import api
+from sion.api.routing import json_response
 from sion.crypto.verifier import BatchVerifier
 from sion.errors import SionError
 from sion.node.base import Node
@@ -51,12 +54,25 @@ async def answering(
     application: web.Application, listener: socket.socket, tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[None]:
     """The socket stays open afterwards, so callers can wait there for another application."""
+    ended = False
+
+    @web.middleware
+    async def while_serving(request: web.Request, handler: Handler) -> web.StreamResponse:
+        """A connection that was still being set up outlives the shutdown, and would stay here."""
+        if not ended:
+            return await handler(request)
+        response = json_response(api.Problem("the node is stopping", untaken=True), 503)
+        response.force_close()
+        return response
+
+    application.middlewares.insert(0, while_serving)
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
     await runner.setup()
     try:
         await web.SockSite(runner, listener.dup(), ssl_context=tls, backlog=1024).start()
         yield
     finally:
+        ended = True
         await runner.cleanup()
 
 

@@ -43,7 +43,7 @@ async def test_a_light_client_follows_a_decision_whose_first_answer_is_lost(clus
     ):
         paid = await client.faucet(BOB.account, USD)
         assert (await client.light.validators()).value == cluster.genesis.first_validators
-        assert (await client.decide(decision)).epoch == 1
+        assert (await client.enact(decision)).epoch == 1
         assert (await client.light.validators()).value == decision.decision.validators
         await cluster.level()
         assert (await client.faucet(BOB.account, USD)).ok
@@ -51,7 +51,7 @@ async def test_a_light_client_follows_a_decision_whose_first_answer_is_lost(clus
         assert (trust.header.epoch, trust.newest.epoch, trust.total_stake) == (0, 1, 300_000)
     async with cluster.client(1) as late:
         with pytest.raises(NodeError, match="the chain is in epoch 1"):
-            await late.decide(cluster.decision(deciders=cluster.genesis.first_validators))
+            await late.enact(cluster.decision(deciders=cluster.genesis.first_validators))
 
     assert "of epoch 1" in (await asyncio.to_thread(invoke, "verify --node", cluster.urls[1])).out
     status = await asyncio.to_thread(invoke, "status --node", cluster.urls[1])

@@ -182,4 +182,4 @@ def _tell(text: str) -> None:
 
 async def _post(proposal: Proposal) -> None:
     async with client_of() as client:
-        await client.decide(proposal.signed)
+        await client.enact(proposal.signed)

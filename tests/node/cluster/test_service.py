@@ -33,13 +33,13 @@ async def test_validators_are_added_removed_and_given_new_keys(cluster, sion_hom
         new_keys, cluster[2].identity = cluster[2].identity, old_keys
         first = cluster.decision(members)
         cluster[2].identity = new_keys
-        assert (await client.decide(first)).epoch == 1
+        assert (await client.enact(first)).epoch == 1
         await until(
             lambda: [x.replica.role for x in (cluster[0], newcomer)] == ["follower", "validator"]
         )
         await pay(cluster, 4)
-        assert (await client.decide(first)).epoch == 1
-        await client.decide(cluster.decision(members[::-1], signers=(1, 2, 4)))
+        assert (await client.enact(first)).epoch == 1
+        await client.enact(cluster.decision(members[::-1], signers=(1, 2, 4)))
 
         await cluster.start(3)
         await cluster.level()
@@ -49,7 +49,7 @@ async def test_validators_are_added_removed_and_given_new_keys(cluster, sion_hom
         assert (proven.value.epoch, list(proven.value.members)) == (2, members[::-1])
         assert await paid(cluster, 0) == 2
         with pytest.raises(NodeError, match="ends epoch 0, and the chain is in epoch 2"):
-            await client.decide(first)
+            await client.enact(first)
 
 
 async def test_only_a_quorums_decision_changes_anything(cluster):
@@ -64,7 +64,7 @@ async def test_only_a_quorums_decision_changes_anything(cluster):
             (restart, "a restart goes to each validator"),
         ):
             with pytest.raises(NodeError, match=reason):
-                await client.decide(decision)
+                await client.enact(decision)
             cluster.log.put(cluster.log_name, entry_of(cluster, 3, decision=decision))
     await pay(cluster)
     await cluster.level()
@@ -91,7 +91,7 @@ async def test_a_new_validator_and_a_follower_join_from_a_snapshot(cluster, monk
     await pay(cluster)
     async with cluster.client() as client:
         members = [each.validator for each in cluster.members[1:5]]
-        await client.decide(cluster.decision(members))
+        await client.enact(cluster.decision(members))
     await pay(cluster, 1)
     await cluster.stop(0)
 

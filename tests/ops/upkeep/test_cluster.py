@@ -22,7 +22,7 @@ async def test_nodes_are_backed_up_as_they_run_and_go_on_from_that(tmp_path, mon
     async with running_cluster(tmp_path, 2, chain_limits=limits) as cluster:
         await pay(cluster)
         async with cluster.client() as client:
-            await client.decide(cluster.decision(signers=(0, 1)))
+            await client.enact(cluster.decision(signers=(0, 1)))
         await cluster.level()
         await pay(cluster)
         follower = cluster.add()

@@ -98,6 +98,13 @@ class Injector:
 
     kill_two = kill_all = kill
 
+    async def kill_twice(self):
+        """The second time while it catches up."""
+        await self.kill()
+        await asyncio.sleep(self._fault.seconds / 10)
+        async with self._killed():
+            pass
+
     async def pause(self):
         processes = self._cluster.validators
 
@@ -266,7 +273,7 @@ class Injector:
 
         async def is_decided():
             try:
-                return await client.decide(SignedDecision(decision, signatures))
+                return await client.enact(SignedDecision(decision, signatures))
             except (NodeUnreachable, OutcomeUnknown):
                 return None
 
