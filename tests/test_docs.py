@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -15,12 +16,14 @@ import sion.crypto
 from sion.channels import MESSENGERS, messenger
 from sion.ledger.refusals import Refusal
 from sion.node.routes import ROUTES
+from sion.ops.local_etcd import LocalEtcd
 from tests.commands import devnet_process
+from tests.node.cluster.etcd_rig import QUICK_START
 from tests.warm import warm_sion
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-PROGRAMS = {"curl": "curl", "bwrap": "--shell|--verify|task verify"}
+PROGRAMS = {"curl": "curl", "bwrap": "--shell|--verify|task verify", "etcd": "ETCD|--processes"}
 
 
 def blocks(page, language):
@@ -41,6 +44,18 @@ def routes_table():
     return "\n".join(["| Route | For |", "|---|---|", *rows])
 
 
+@contextmanager
+def surroundings(script, folder):
+    """The variables that a page takes for given: a devnet, or an etcd and a machine's address."""
+    if "$ETCD" in script:
+        with LocalEtcd(folder / "etcd", 1, QUICK_START) as etcd:
+            # Loopback, and one at which the page's fixed ports are free.
+            yield {"ETCD": etcd.urls[0], "HOST": "127.{}.{}.2".format(*os.urandom(2))}
+    else:
+        with devnet_process(folder / "shared", "--manual-clock") as node:
+            yield {"SION_NODE": node.url}
+
+
 @pytest.fixture(scope="session")
 def warm_folder(tmp_path_factory):
     with warm_sion(folder := tmp_path_factory.mktemp("warm")):
@@ -54,8 +69,12 @@ def warm_folder(tmp_path_factory):
 )
 def test_what_a_page_shows_runs(page, tmp_path, warm_folder):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    lines = "".join(blocks(page, "sh")).splitlines()
+    for program, sign in PROGRAMS.items():
+        if re.search(sign, "".join(lines)) and not shutil.which(program):
+            pytest.skip(f"{program} is not installed")
     script = []
-    for line in "".join(blocks(page, "sh")).splitlines():
+    for line in lines:
         if line.startswith("sion devnet"):
             with devnet_process(tmp_path / "own", *shlex.split(line)[2:], cwd=tmp_path) as node:
                 assert node.stop() == (0, "")
@@ -63,17 +82,16 @@ def test_what_a_page_shows_runs(page, tmp_path, warm_folder):
             script.append(line.replace("make", f"make --dry-run -C {shlex.quote(str(ROOT))}", 1))
         elif line != "pip install .":  # test_packaging.py builds and installs
             script.append(line)
-    for program, sign in PROGRAMS.items():
-        if re.search(sign, "".join(script)) and not shutil.which(program):
-            pytest.skip(f"{program} is not installed")
 
-    with devnet_process(tmp_path / "shared", "--manual-clock") as node:
+    with surroundings("".join(script), tmp_path) as variables:
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         if page.name != "README.md":  # which runs the installed command itself
             path = f"{warm_folder}{os.pathsep}{path}"
-        environment = os.environ | {"SION_NODE": node.url, "PATH": path}
+        environment = os.environ | variables | {"PATH": path}
         programs = [[sys.executable, "-c", code] for code in blocks(page, "python")]
-        for command in (["bash", "-eo", "pipefail", "-c", "\n".join(script)], *programs):
+        end_jobs = "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT"
+        shell = ["bash", "-eo", "pipefail", "-c", "\n".join([end_jobs, *script])]
+        for command in (shell, *programs):
             finished = subprocess.run(
                 command, cwd=tmp_path, env=environment, capture_output=True, text=True
             )

@@ -51,6 +51,8 @@ def propose(
 
     A restart is for a chain that a faulty or lost etcd has stopped. It starts from the highest
     certified header in the folders, or at --node and at every validator that answers.
+
+    An ID is the start of a validator's id, or its card's file if that ends in .json.
     """
     if not (add or remove or replace or stake or restart):
         raise click.UsageError("give --add, --remove, --replace, --stake or --restart")
@@ -58,9 +60,9 @@ def propose(
         raise click.UsageError("--skip goes with --restart")
     changes = decisions.Changes(
         [_card(path) for path in add],
-        remove,
-        [(name, _card(expanded(path))) for name, path in pairs(replace, "--replace ID=CARD")],
-        [(name, parse_stake(number)) for name, number in pairs(stake, "--stake ID=N")],
+        [_id(name) for name in remove],
+        [(_id(name), _card(expanded(path))) for name, path in pairs(replace, "--replace ID=CARD")],
+        [(_id(name), parse_stake(number)) for name, number in pairs(stake, "--stake ID=N")],
     )
     folders = [node_folder(path) for path in data_dir]
     if restart or folders:
@@ -145,6 +147,10 @@ def _deciders(decision: Decision, data_dir: Path | None) -> ValidatorSet:
     chain_id, deciders = run_stoppable(_proven_validators())
     decisions.check_deciders(decision, chain_id, deciders)
     return deciders
+
+
+def _id(name: str) -> str:
+    return _card(expanded(name)).id.hex() if name.lower().endswith(".json") else name
 
 
 def _card(path: Path) -> Validator:
