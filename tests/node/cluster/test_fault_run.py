@@ -38,7 +38,7 @@ async def test_nothing_is_lost_repeated_or_forked_under_faults(tmp_path):
 
 def test_a_seed_decides_the_faults():
     def first(seed):
-        return list(islice(long_schedule(seed), 22))
+        return list(islice(long_schedule(seed), 24))
 
     assert first(1) == first(1) != first(2)
     kinds = {fault.kind for episode in first(1) for fault in episode.faults}

@@ -134,9 +134,9 @@ def _conduct(record, ending):
 
 def bad_lines(logs):
     for index, lines in enumerate(logs):
-        for line in lines:
-            if not (line.startswith("listening on ") or _is_harmless(line)):
-                yield f"validator {index} logged: {line[:2000]}"
+        if bad := [x for x in lines if not (x.startswith("listening on ") or _is_harmless(x))]:
+            more = f" … and the last of {len(bad)} such lines: {bad[-1][:1000]}" * (len(bad) > 1)
+            yield f"validator {index} logged: {bad[0][:1000]}{more}"
 
 
 def _is_harmless(line):

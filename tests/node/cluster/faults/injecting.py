@@ -143,14 +143,11 @@ class Injector:
         def joins():
             return sum('"snapshot.joined"' in line for line in self._cluster.log(index))
 
-        async def is_long():
-            return self._height_seen() > 2 * NEW_NODE_BLOCKS
-
         async def has_joined():
             return joins() > before
 
         before = joins()
-        await until(is_long, "a chain that is worth a snapshot")
+        await self._until_worth_a_snapshot()
         with self._damage.of(self._victims):
             async with self._killed():
                 await asyncio.to_thread(shutil.rmtree, self._cluster.node_folder(index).chain)
@@ -158,6 +155,14 @@ class Injector:
             if self._insists:
                 await until(has_joined, f"validator {index} to join from a snapshot")
         self.injected.took_effect = await has_joined()
+
+    async def _until_worth_a_snapshot(self):
+        """An empty node judges that by the first epoch alone, so that must not end sooner."""
+
+        async def is_long():
+            return self._height_seen() > NEW_NODE_BLOCKS
+
+        await until(is_long, "a chain that is worth a snapshot")
 
     def _height_seen(self):
         return max((each.header.height for each in self._record.sightings), default=0)
@@ -263,6 +268,7 @@ class Injector:
 
     async def decide(self):
         """Lists the validators in the fault's order, and gives the first a little more stake."""
+        await self._until_worth_a_snapshot()
         cluster, deciders = self._cluster, self._cluster.epochs[-1]
         members = [cluster.genesis.validators[each] for each in self._victims]
         members[0] = replace(members[0], stake=VALIDATOR_STAKE * 6 // 5)

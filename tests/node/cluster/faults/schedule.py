@@ -18,6 +18,7 @@ HISTORIAN = 0
 _KINDS = {
     "kill": ("processes", 1),
     "kill_two": ("processes", 2),
+    "kill_twice": ("processes", 1),
     "kill_all": ("processes", 4),
     "pause": ("processes", 1),
     "pause_two": ("processes", 2),
@@ -90,11 +91,12 @@ def short_schedule(seed):
 
 
 def long_schedule(seed):
-    """Without end. Each pass has every kind once, and half of them meet one or two others."""
+    """Without end. Each pass has every kind, and about half of them meet one or two others."""
     chance = random.Random(seed)
+    kinds = [*_KINDS, "skew", "decide", "decide"]
     quick = [kind for kind in _KINDS if kind not in _SLOW]
     while True:
-        for kind in chance.sample([*_KINDS, "skew", "decide"], len(_KINDS) + 2):
+        for kind in chance.sample(kinds, len(kinds)):
             faults = [first := _draw(chance, kind)]
             for other in chance.sample(quick, chance.choice([0, 0, 1, 2])):
                 fault = _draw(chance, other)

@@ -17,7 +17,7 @@ from sion.ledger.operations import Pay
 from sion.ledger.transactions import BATCH_MAX, VALIDITY_PULSES_MAX
 from sion.ops import load
 from sion.ops.workload import PAYMENT_MAX, Shape
-from tests.node.cluster.faults.cluster import PATIENCE_SECONDS, VALIDATORS
+from tests.node.cluster.faults.cluster import PATIENCE_SECONDS, VALIDATORS, until
 from tests.node.cluster.faults.record import Payment, Sighting, now_ms
 
 SHAPE = Shape(agents=6, payees=8, policy=KeyPolicy.LATTICE)
@@ -48,8 +48,7 @@ class Traffic:
     @asynccontextmanager
     async def flowing(self):
         """Leaving it waits for the requests that are under way."""
-        async with self.client(0) as client:
-            self.payers = (await load.set_up(client, SHAPE)).payers
+        self.payers = await until(self._set_up, "the agents' charters")
         with BatchVerifier(threads=1) as self._verifier:
             async with asyncio.TaskGroup() as group:
                 for index in VALIDATORS:
@@ -58,6 +57,12 @@ class Traffic:
                 group.create_task(self._read_along())
                 yield
                 self._ended.set()
+
+    async def _set_up(self):
+        """On a busy machine, the validators may miss each other even with no fault."""
+        async with self.client(0) as client:
+            with suppress(NodeUnreachable):
+                return (await load.set_up(client, SHAPE)).payers
 
     async def _keep_paying(self, first):
         """A client stays where it has failed over to, so new ones spread the load again."""
