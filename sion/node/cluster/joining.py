@@ -12,12 +12,12 @@ from typing import TypeVar
 
 from sion import api
 from sion.cancelling import to_the_end
-from sion.crypto import merkle
 from sion.crypto.verifier import BatchVerifier
 from sion.errors import SionError
 from sion.ledger.genesis import Genesis
 from sion.ledger.headers import HEADER_BYTES, BadProof, Certificate, Header
 from sion.ledger.history import NO_ENTRIES
+from sion.ledger.proofs import is_in_history
 from sion.ledger.snapshot_import import SnapshotImport
 from sion.ledger.snapshots import SNAPSHOT_VERSION, Blocks, Manifest, StatePart
 from sion.node.cluster.folder import NodeFolder
@@ -136,7 +136,7 @@ class _Joiner:
         certified = certificate.header
         await self._hand_over(certified.epoch, header)
         await self._do(certificate.check, self._chain_id, self._validators, self._verifier)
-        if header != certified and not _contains(certified, header, manifest.proof):
+        if not is_in_history(header, certified, manifest.proof):
             raise BadProof(f"the snapshot's header {header.height} is not in the certified history")
         if header == certified and header.next_validators != self._validators.digest:
             await self._hand_over(header.epoch + 1, header)
@@ -226,15 +226,10 @@ class _Joiner:
         return await asyncio.get_running_loop().run_in_executor(self._thread, step, *arguments)
 
 
-def _contains(later: Header, earlier: Header, proof: list[bytes]) -> bool:
-    return merkle.verify_inclusion(
-        earlier.digest, earlier.height, later.height, proof, later.history_root
-    )
-
-
 def _check_contains(manifest: Manifest, above: Header) -> None:
     header, known = manifest.header, manifest.known
-    if known.height != above.height or not _contains(header, known, manifest.known_proof):
+    is_earlier = above.height == known.height < header.height
+    if not (is_earlier and is_in_history(known, header, manifest.known_proof)):
         raise BadProof(
             f"the snapshot of block {header.height} does not follow block {above.height}"
         )

@@ -208,7 +208,8 @@ async def test_the_source_goes_on_and_changes_epoch_during_the_download(tmp_path
                 assert (joined.chain.head, joined.objects()) == expected
             node.certify()
             await join_from(node.url, ledger.chain, home)
-    assert Seals(home / "chain").latest() == Seal(Certificate(expected[0], {}))
+    proven = Seal(Certificate(expected[0], {}), proof=node.certificate)
+    assert Seals(home / "chain").latest() == proven
 
 
 # Sources that lie
