@@ -37,7 +37,8 @@ class DamagedState(SionError):
     def __init__(self, what):
         super().__init__(
             f"{what}; stop the node and delete state/ and index/ in its data folder, "
-            "and the next start rebuilds them from the log"
+            "and the next start rebuilds them from the log. If it joined from a snapshot, "
+            "move its chain folder away instead, and it joins again"
         )
 
 

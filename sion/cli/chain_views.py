@@ -105,10 +105,12 @@ async def events(
         async for event in on.client.follow(start, subject):
             click.echo(msgspec.json.encode(event) if as_json else line(event))
         raise SionError("the node has stopped; start it again to go on following")
-    page = await on.client.events(start or 0, limit, subject)
+    page = await on.client.events(start, limit, subject)
     if as_json:
         print_json(page)
         return
+    if start is None and page.history_from:
+        click.echo(f"this node has events only from position {page.history_from} on", err=True)
     for event in page.events:
         click.echo(line(event))
     if page.more:

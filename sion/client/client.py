@@ -137,9 +137,9 @@ class Client(Lookups, Finding):
         return await self._connection.get(f"/v1/blocks/{height}", api.BlockAnswer, query)
 
     async def events(
-        self, start: int = 0, limit: int = 100, account: bytes | None = None
+        self, start: int | None = None, limit: int = 100, account: bytes | None = None
     ) -> api.EventsPage:
-        """The events of up to `limit` transactions, from the position `start` on."""
+        """The events of up to `limit` transactions, from a position or else the node's oldest."""
         query = events_query(start, account) | {"limit": limit}
         return await self._connection.get("/v1/events", api.EventsPage, query)
 

@@ -103,7 +103,7 @@ class History:
         self._unsaved: dict[bytes, bytes] = {}
         # Starting did not read the saved blocks, so each is checked when it is first asked for.
         self._checked = bytearray(saved_blocks)
-        self._frontier = merkle.Frontier.load(saved_blocks, self._subtree)
+        self._frontier = merkle.Frontier.load(saved_blocks, self.subtree)
         self.trees = lru_cache(_TREES_CACHED)(self._build_trees)
 
     # Growing
@@ -150,7 +150,7 @@ class History:
     def header_proof(self, height: int, head: Header) -> list[bytes]:
         if height >= head.height:
             return []
-        return merkle.inclusion_proof(self._subtree, height, head.height)
+        return merkle.inclusion_proof(self.subtree, height, head.height)
 
     def find(self, digest: bytes, head: Header) -> Entry | None:
         position = self._digests.runs.position_of(digest)
@@ -245,7 +245,7 @@ class History:
             self._checked[height] = True
         return offset + FRAME_BYTES
 
-    def _subtree(self, level: int, index: int) -> bytes:
+    def subtree(self, level: int, index: int) -> bytes:
         return self._get(_node_key(level, index))
 
     def _get(self, key: bytes) -> bytes:

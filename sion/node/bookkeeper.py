@@ -202,7 +202,7 @@ class Bookkeeper:
         changes = [(each.book, self._index(each, seeds.events, now)) for each in self._catalogues]
 
         def write(tables: Tables) -> None:
-            tables.put_many(record_book._RESULTS, seeds.results)
+            tables.put_many(record_book.RESULTS, seeds.results)
             for book, entries in changes:
                 book.update(tables, entries)
             if seeds.next is None:

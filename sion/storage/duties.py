@@ -51,8 +51,8 @@ class Duties:
         if self._rejection:
             raise SionError(self._rejection)
 
-    def _is_ours(self, event: DealEvent) -> bool:
-        return event.provider == self._desk.wallet.account and not isinstance(event, DealPosted)
+    def _is_ours(self, deal: DealEvent | Deal) -> bool:
+        return deal.provider == self._desk.wallet.account and not isinstance(deal, DealPosted)
 
     async def _refresh(self) -> int:
         """Returns the latest Pulse that the node named."""

@@ -9,7 +9,8 @@ from pathlib import Path
 from sion import api
 from sion.client import Client, NodeError
 from sion.client.answers import event_of
-from sion.ledger.deals import DealEvent
+from sion.ledger.deals import Deal, DealEvent
+from sion.ledger.events import DEALS_TOPIC
 from sion.store.records import Records, Tables
 
 FEEDS_VERSION = 1
@@ -29,7 +30,11 @@ class Feed:
     """
 
     def __init__(
-        self, client: Client, records: Records, source: bytes, wanted: Callable[[DealEvent], bool]
+        self,
+        client: Client,
+        records: Records,
+        source: bytes,
+        wanted: Callable[[DealEvent | Deal], bool],
     ) -> None:
         self._client, self._records, self._source, self._wanted = client, records, source, wanted
         self._cursor = int(records.get(_CURSORS, source) or 0)
@@ -49,7 +54,11 @@ class Feed:
         named: set[bytes] = set()
         cursor, more = self._cursor, True
         while more:
-            page = await self._client.events(cursor, api.EVENTS_PAGE_MAX, self._source)
+            try:
+                page = await self._client.events(cursor, api.EVENTS_PAGE_MAX, self._source)
+            except NodeError as error:
+                cursor = await self._bridge(cursor, named, error)
+                continue
             events = (event_of(each) for each in page.events if each.kind.startswith("storage."))
             named |= {e.deal for e in events if isinstance(e, DealEvent) and self._wanted(e)}
             self._unsaved |= bool(page.events)
@@ -58,6 +67,18 @@ class Feed:
         self._changes |= dict.fromkeys(named, True)
         self._caught_up.set()
         return named
+
+    async def _bridge(self, cursor: int, named: set[bytes], refusal: NodeError) -> int:
+        """A node that joined from a snapshot lacks old events, but lists the deals themselves."""
+        if refusal.status != 503:
+            raise refusal
+        if (oldest := (await self._client.events(None, 1, self._source)).history_from) <= cursor:
+            raise refusal
+        offers = self._source == DEALS_TOPIC
+        async for found in self._client.deals(None if offers else self._source, only_open=offers):
+            if found.value.status == ("Open" if offers else "Active") and self._wanted(found.value):
+                named.add(found.id)
+        return oldest
 
     def drop(self, deal: bytes) -> None:
         self._changes[deal] = False

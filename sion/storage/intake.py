@@ -78,8 +78,8 @@ class Intake:
             task.cancel()
         await asyncio.gather(*self._weighing.values(), return_exceptions=True)
 
-    def _is_offered(self, event: DealEvent) -> bool:
-        return event.provider in (None, self._desk.wallet.account)
+    def _is_offered(self, deal: DealEvent | Deal) -> bool:
+        return deal.provider in (None, self._desk.wallet.account)
 
     async def _weigh(self, identifier: bytes, offer: _Offer) -> None:
         try:

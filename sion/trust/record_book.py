@@ -20,8 +20,8 @@ from sion.store.records import Records, Tables
 from sion.trust.records import Record
 
 _TOTALS, _MARKS, _QUEUE = "totals", "marks", "queue"
-_POSTERS, _RESULTS, _WINDOW = "posters", "results", "window"
-TABLES = (_TOTALS, _MARKS, _QUEUE, _POSTERS, _RESULTS, _WINDOW)
+_POSTERS, RESULTS, _WINDOW = "posters", "results", "window"
+TABLES = (_TOTALS, _MARKS, _QUEUE, _POSTERS, RESULTS, _WINDOW)
 MARKS_AT_ONCE = 1000
 
 
@@ -58,11 +58,11 @@ def note(tables: Tables, event: Event, pulse: int) -> None:
         case TaskEvent() if event.worker in (event.poster, event.refund_to):
             pass  # hiring oneself proves nothing
         case TaskSettled(worker=bytes(worker)):
-            tables.put(_RESULTS, event.result, worker)
+            tables.put(RESULTS, event.result, worker)
             _add(tables, worker, _Mark(pulse, "delivered", event.amount, event.poster))
         case TaskCancelled() if event.by == event.worker:
             _add(tables, event.by, _Mark(pulse, "released"))
-        case ClaimFalsified() if tables.get(_RESULTS, event.claim):
+        case ClaimFalsified() if tables.get(RESULTS, event.claim):
             _add(tables, event.issuer, _Mark(pulse, "failed"))
 
 

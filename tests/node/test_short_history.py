@@ -8,16 +8,19 @@ import aiohttp
 import pytest
 
 from sion import api
-from sion.client import IndexClaim, IssueClaim, PostBond, Transfer
+from sion.client import AcceptDeal, IndexClaim, IssueClaim, PostBond, Transfer
+from sion.ledger.events import DEALS_TOPIC
 from sion.ledger.refusals import Refusal
 from sion.node import book_seeds
 from sion.skills.bundles import Bundle
+from sion.storage.feeds import Feed, open_feeds
 from sion.trust.listings import Listing
 from sion.trust.releases import index_key
-from tests.actors import ALICE, BOB, chartered
+from tests.actors import ALICE, BOB, CAROL, chartered
 from tests.node.snapshot_rig import join_from
 from tests.node.test_bookkeeper import running
 from tests.skills.folders import skill_text
+from tests.storage.rigs import post, some_data
 from tests.trust import market
 
 
@@ -125,3 +128,19 @@ async def test_offers_and_releases_are_whole_and_no_record_is_understated(
             assert (status, "from_pulse of 1 or more" in answer["error"]) == (503, True)
             record = await short.client.record(BOB.account, from_pulse=1)
             assert (record.delivered, record.failed) == (1, 2)  # both results rested on the bond
+
+
+async def test_a_new_provider_finds_the_deals_from_before_it(client, joined, tmp_path):
+    terms = {"rounds": 2, "round_length": 10_000, "accept_by": 5000}
+    offered, taken = [await post(client, some_data(), **terms) for _ in range(2)]
+    await post(client, some_data(), CAROL, **terms)
+    assert (await client.send(BOB, AcceptDeal(taken))).ok
+    await client.advance(1100)
+
+    def is_bobs(deal):
+        return deal.provider == BOB.account
+
+    async with joined() as short:
+        with open_feeds(tmp_path / "feeds") as records:
+            assert await Feed(short.client, records, DEALS_TOPIC, is_bobs).read() == {offered}
+            assert await Feed(short.client, records, BOB.account, is_bobs).read() == {taken}

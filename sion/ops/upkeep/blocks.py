@@ -79,7 +79,7 @@ def _check_saved_history(
 ) -> None:
     height = header.height
     with found_in(copy.path, derived=True):
-        stored = [history._subtree(level, height >> level) for level in range(len(nodes))]
+        stored = [history.subtree(level, height >> level) for level in range(len(nodes))]
         if (history.header(height), stored) != (header, nodes):
             raise Damage(f"{copy.state} is wrong about block {height}", derived=True)
 
