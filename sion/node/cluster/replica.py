@@ -183,6 +183,8 @@ class Replica(Node):
         if copy.validators == successors:  # as when the same request is sent again
             return
         self._refuse_as_follower()
+        if successors.epoch > copy.validators.epoch + 1 and (trouble := self.trouble()):
+            raise Unavailable(trouble, untaken=True)  # it may be the one that is behind
         signed.check(self.chain.domains.chain_id, copy.validators, self.verifier)
         while copy.validators.epoch < successors.epoch:
             await self._order([], signed)

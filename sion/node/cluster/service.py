@@ -1,6 +1,7 @@
 """Runs a validator or a follower: its chain, its API, and its duty in each epoch."""
 
 import asyncio
+import logging
 import socket
 import time
 from collections.abc import AsyncIterator, Callable
@@ -52,6 +53,7 @@ class Service:
     async def run(self, stop: asyncio.Event, on_listening: Callable[[str], None]) -> None:
         """Returns once stopped. Raises the error that stops the node first, if one does."""
         settings = self._settings
+        logging.getLogger("asyncio").addFilter(_is_no_abandoned_handshake)
         async with AsyncExitStack() as stack:
             try:
                 stack.enter_context(locked(self._folder.lock, wait=False))
@@ -191,6 +193,12 @@ class Service:
                 note("snapshot.joined", f"joined at height {header.height}", height=header.height)
                 return
             await asyncio.sleep(_RETRY_SECONDS)
+
+
+def _is_no_abandoned_handshake(record: logging.LogRecord) -> bool:
+    """uvloop logs an error if a peer resets a TLS connection just as its caller is cancelled."""
+    is_reset = record.exc_info and isinstance(record.exc_info[1], ConnectionError)
+    return not (is_reset and record.getMessage().startswith("Future exception was never retrieved"))
 
 
 def _address(text: str) -> tuple[str, int]:

@@ -1,5 +1,7 @@
 """Nodes that join, follow, and change their duty with the epoch."""
 
+import asyncio
+
 import pytest
 
 from sion.client import USD, NodeError, Transfer
@@ -113,3 +115,21 @@ async def test_a_folder_serves_one_node(cluster):
     with pytest.raises(InUse, match="stop that node"):
         await cluster.start(0)
     cluster[0].task, cluster[0]._stop, cluster[0].service = running
+
+
+async def test_one_that_may_be_behind_does_not_refuse_a_later_epochs_decision(cluster):
+    later = cluster.decision(deciders=cluster.decision().decision.validators)
+    async with cluster.client(patience_seconds=0) as client:
+        with pytest.raises(NodeError, match="propose it again"):
+            await client.enact(later)
+        await cluster.stop(2, 3)
+        await until(lambda: not cluster[0].is_ready)
+        with pytest.raises(NodeError, match=r"no quorum.*safe to try again"):
+            await client.enact(later)
+
+
+async def test_a_reset_that_nobody_waited_for_is_not_logged_as_an_error(cluster, caplog):
+    for error in (ConnectionResetError(), KeyError()):
+        asyncio.get_running_loop().create_future().set_exception(error)
+    logged = [each.exc_info[0] for each in caplog.records if each.name == "asyncio"]
+    assert logged == [KeyError]
