@@ -1,4 +1,4 @@
-"""Replacing a node's chain with a certified snapshot. Only its own genesis is trusted."""
+"""Replacing a node's chain with a certified snapshot. Only what it has itself is trusted."""
 
 import asyncio
 import itertools
@@ -98,6 +98,8 @@ class _Joiner:
         self._scratch = folder.path / _SCRATCH
         self._seals = Seals(self._scratch)
         self._validators = genesis.first_validators
+        self._signers: set[bytes] = set()
+        """The digest of each set of validators whose certificate has been checked."""
         self._epoch_ends: dict[int, Header] = {}
         self._import: SnapshotImport | None = None
         self._seconds_left: float = PATIENCE_SECONDS
@@ -116,7 +118,7 @@ class _Joiner:
         header = manifest.header
         await self._do(make_private_folder, self._scratch)
         certificate = await self._certify(manifest)
-        _check_contains(manifest, above)
+        _check_contains(manifest, above, self._signers)
         await self._download(header)
         proof = None if certificate.signatures else manifest.certificate
         await self._do(self._swap, Seal(certificate, proof=proof))
@@ -136,6 +138,7 @@ class _Joiner:
         certified = certificate.header
         await self._hand_over(certified.epoch, header)
         await self._do(certificate.check, self._chain_id, self._validators, self._verifier)
+        self._signers.add(self._validators.digest)
         if not is_in_history(header, certified, manifest.proof):
             raise BadProof(f"the snapshot's header {header.height} is not in the certified history")
         if header == certified and header.next_validators != self._validators.digest:
@@ -159,6 +162,7 @@ class _Joiner:
     def _take_handover(self, view: api.HandoverView, snapshot: Header) -> None:
         handover = view.read()
         handover.check(self._chain_id, self._validators, self._verifier)
+        self._signers.add(self._validators.digest)
         self._validators, ending = handover.successors, handover.certificate.header
         if ending.height <= snapshot.height:
             self._epoch_ends[ending.height] = ending
@@ -226,12 +230,16 @@ class _Joiner:
         return await asyncio.get_running_loop().run_in_executor(self._thread, step, *arguments)
 
 
-def _check_contains(manifest: Manifest, above: Header) -> None:
+def _check_contains(manifest: Manifest, above: Header, signers: set[bytes]) -> None:
     header, known = manifest.header, manifest.known
     is_earlier = above.height == known.height < header.height
     if not (is_earlier and is_in_history(known, header, manifest.known_proof)):
         raise BadProof(
             f"the snapshot of block {header.height} does not follow block {above.height}"
+        )
+    if above.next_validators not in signers:  # or retired keys could certify whatever they like
+        raise BadProof(
+            f"the snapshot does not come from the validators who follow block {above.height}"
         )
     if known != above:
         raise Forked(

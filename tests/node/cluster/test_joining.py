@@ -301,6 +301,18 @@ async def test_each_lie_is_refused_and_leaves_the_old_chain_alone(source, home):
     assert [each.name for each in home.iterdir()] == ["chain"]
 
 
+@pytest.mark.parametrize("own", [{}, {"beacon": bytes(32)}], ids=["extended", "forked"])
+async def test_validators_whom_the_node_saw_retire_certify_nothing(source, home, own):
+    forged = replace(source.chain.head, epoch=0)
+    lie = manifest(header=lambda _: forged, certificate=lambda _: certified(source.runner, forged))
+    above = replace(source.ended[0].certificate.header, **own)
+    async with proxy(source.url, lie) as url:
+        with pytest.raises(BadProof, match="validators who follow block 4"):
+            await join_from(url, source.chain, home, above)
+    assert files_in(home) == {}
+    await join_from(source.url, source.chain, home, source.ended[0].certificate.header)
+
+
 async def test_a_signers_policy_cannot_change_where_it_has_an_effect(source, home):
     ledger, policy = source.runner, keys("bob").public.policy
     claim, _ = withdrawal(account("bob"), "name", policy)
