@@ -238,12 +238,14 @@ class Client(Lookups, Finding):
         return await self._connection.post_once("/v1/advance", api.NodeStatus, api.Advance(pulses))
 
     async def _unless_it_ran(self, result: Result) -> Result:
-        """A node without the old history calls a transaction expired even if it ran back then."""
-        outcome = result.outcome
+        """A rejection is in no block. Only a certified one shows that no copy ran or will."""
+        outcome, last_pulse = result.outcome, result.transaction.valid_until
         if outcome.code != Refusal.EXPIRED:
             return result
         try:
-            found = await self.transaction(outcome.digest, result.transaction.valid_until)
+            found = await self.transaction(outcome.digest, last_pulse)
+            if isinstance(found, Unseen) and found.certified_pulse <= last_pulse:
+                raise NodeError(f"the node has no certified block after Pulse {last_pulse}")
         except OutcomeUnknown:
             raise
         except SionError as error:

@@ -206,6 +206,20 @@ async def test_expired_is_not_believed_of_a_node_without_the_history(client, doo
             await forgetful.submit(signed)
 
 
+async def test_expired_is_not_believed_before_a_certified_header_says_so(client, doors, signed):
+    await client.advance(21)
+    doors[0].fail(saying(certified_pulse=signed.valid_until), SUBMIT + "/")
+    async with Client(doors[0].url) as early:
+        with pytest.raises(OutcomeUnknown, match="no certified block"):
+            await early.submit(signed)
+
+
+async def test_an_expired_batch_is_a_rejection(client):
+    batch = await client.sign(FAUCET, *[PAYMENT] * 3)
+    await client.advance(21)
+    assert [each.outcome.refusal for each in await client.submit(batch)] == [Refusal.EXPIRED] * 3
+
+
 async def test_a_clock_is_not_advanced_twice(client, doors, both, unhurried):
     doors[0].fail(losing_the_answer, "/v1/advance")
     with pytest.raises(NodeUnreachable):
