@@ -50,9 +50,9 @@ class Connection:
             await self.ask(_itself)
         return self.nodes.genesis
 
-    async def ask(self, ask: Ask[T]) -> T:
+    async def ask(self, ask: Ask[T], *, proving: bool = False) -> T:
         """What `ask` gives for the first node that serves it. It must change nothing."""
-        return await Reading(self.nodes, self._patience_seconds, ask).run()
+        return await Reading(self.nodes, self._patience_seconds, ask, proving).run()
 
     async def get(self, path: str, kind: type[T], query: Query | None = None) -> T:
         return await self.ask(lambda node: self.read(node, path, kind, query))

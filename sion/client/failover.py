@@ -3,8 +3,10 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Generic, TypeVar
 
+from sion import api
 from sion.client.endpoint import Endpoint
 from sion.client.errors import Miss, NodeError, NodeUnreachable
 from sion.client.nodes import Nodes
@@ -148,11 +150,18 @@ class Tour(ABC, Generic[T]):
 
 
 class Reading(Tour[T]):
-    """`ask` may raise BadProof, and then the next node is asked."""
+    """After a BadProof from `ask` the next node is asked, and with `proving` after a refusal."""
 
-    def __init__(self, nodes: Nodes, patience_seconds: float, ask: Ask[T]) -> None:
+    def __init__(self, nodes: Nodes, patience_seconds: float, ask: Ask[T], proving: bool) -> None:
         super().__init__(nodes, patience_seconds)
-        self._read = ask
+        self._read, self._proving = ask, proving
+
+    async def run(self) -> T:
+        try:
+            return await super().run()
+        except SionError:
+            await self._drop_false_heights()
+            raise
 
     async def _ask(self, node: Endpoint) -> T:
         try:
@@ -161,7 +170,7 @@ class Reading(Tour[T]):
             node.height = 0  # a liar's word must not keep the others from answering
             raise Miss(error) from None
         except Miss as miss:
-            if not miss.is_refusal:
+            if self._proving or not miss.is_refusal:
                 raise
             self._stay_with(node)
             raise miss.error from None
@@ -169,9 +178,33 @@ class Reading(Tour[T]):
     def _hope_after(self, miss: Miss) -> float:
         return READ_RETRY_SECONDS if miss.status == 503 else 0
 
+    def _is_worth_waiting(self) -> bool:
+        refused = any(miss.is_refusal for miss in self._misses.values())
+        return not refused and super()._is_worth_waiting()
+
+    async def _drop_false_heights(self) -> None:
+        """A height that no node serves, and that every ready one lacks, would stop all reads."""
+        waiting = [
+            node
+            for node, miss in self._misses.items()
+            if miss.status == 503 and node.height < self._nodes.height
+        ]
+        heights = await asyncio.gather(*map(height_if_ready, waiting))
+        if ready := [height for height in heights if height is not None]:
+            for node in self._nodes.all:
+                node.height = min(node.height, max(0, *ready))
+
+
+async def height_if_ready(node: Endpoint) -> int | None:
+    with suppress(Miss, TimeoutError):
+        async with asyncio.timeout(SILENCE_SECONDS):
+            return (await node.get("/v1/ready", api.Health)).height
+    return None
+
 
 def _rank(miss: Miss) -> tuple[bool, ...]:
-    """A bad proof, a node's own reason, an outage, and last whatever is no node of this chain."""
+    """An absence, a bad proof, a node's own reason, an outage, and last what is no such node."""
     error = miss.error
     outage = isinstance(error, NodeUnreachable)
-    return isinstance(error, NodeError), not miss.status, outage == bool(miss.status)
+    absent = miss.status == 404
+    return not absent, isinstance(error, NodeError), not miss.status, outage == bool(miss.status)

@@ -2,16 +2,16 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import ExitStack, aclosing, suppress
+from contextlib import ExitStack, aclosing
 from functools import partial
 
 from aiohttp import ClientResponse
 
 from sion import api
-from sion.client import failover
 from sion.client.connection import Connection
 from sion.client.endpoint import Endpoint, Query
 from sion.client.errors import Miss
+from sion.client.failover import height_if_ready
 from sion.ledger.headers import Header
 from sion.ledger.outcomes import INDEX_BITS
 
@@ -78,14 +78,6 @@ async def _events(
             yield event
         elif not watched or clock() < trusted_until:
             continue
-        elif not await _is_ready(node):
+        elif await height_if_ready(node) is None:
             return
         trusted_until = clock() + QUIET_SECONDS
-
-
-async def _is_ready(node: Endpoint) -> bool:
-    with suppress(Miss, TimeoutError):
-        async with asyncio.timeout(failover.SILENCE_SECONDS):
-            await node.get("/v1/ready", api.Health)
-            return True
-    return False

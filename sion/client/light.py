@@ -187,7 +187,7 @@ class LightClient:
             await self._remember(certified, seen)
             return await prove(_Anchored(answer, trust, node, certified, seen))
 
-        return await self._connection.ask(ask)
+        return await self._connection.ask(ask, proving=True)
 
     async def _epoch(self, node: Endpoint, known: Known | None, number: int) -> Epoch:
         genesis = await self._connection.genesis()

@@ -118,6 +118,38 @@ async def test_a_bad_proof_leads_to_the_next_node_and_its_height_is_dropped(door
         await both.light.account(BOB.account)
 
 
+@pytest.mark.parametrize("ready", [True, False])
+async def test_a_false_height_holds_up_one_read_if_a_ready_node_denies_it(
+    doors, both, ready, unhurried
+):
+    async def as_in_a_cluster(request, forward):
+        behind = int(request.query.get("since", 0)) > 0
+        refuses = behind or (request.path == "/v1/ready" and not ready)
+        return await (NO_QUORUM(request, forward) if refuses else forward())
+
+    doors[0].fail(saying(height=10**9))
+    await both.status()
+    doors[0].fail(losing_the_request)
+    doors[1].fail(as_in_a_cluster)
+    for _ in range(1 if ready else 2):
+        with pytest.raises(NodeUnreachable):
+            await both.light.account(BOB.account)
+    if ready:
+        assert (await both.light.account(BOB.account)).value.balance == BOB_AT_GENESIS
+
+
+@pytest.mark.parametrize("status", [400, 404])
+async def test_one_nodes_refusal_hides_no_proof(doors, both, status, unhurried):
+    paid = (await both.send(ALICE, Transfer(BOB.account, USD))).outcome
+    doors[0].fail(problem(status, "there is no such thing"))
+    assert (await both.light.receipt(paid.digest)).value.result.outcome == paid
+    doors[0].fail(losing_the_request)
+    with pytest.raises(NodeError, match="has no receipt") as raised:
+        await both.light.receipt(bytes(32))
+    assert raised.value.status == 404
+    assert (await both.light.agent(bytes(32))).value is None
+
+
 async def test_a_node_without_the_history_never_says_unseen(doors, both):
     paid = await both.send(ALICE, Transfer(BOB.account, USD))
     digest, forgetful = paid.outcome.digest, saying(transaction=None, history_from_pulse=50)
