@@ -60,6 +60,10 @@ class _NoLogins(Refused):
 
 _SILENT = "does not answer in time (it is paused, overloaded, cut off or without a leader)"
 _NO_LOGIN = "wants a login; give a user and a password"
+_DENIED = (
+    "denies permission; grant readwrite on the prefix sion/ to the user, who without a login is "
+    "the client certificate's common name"
+)
 _BAD_CLIENT = "breaks off TLS; give a current client certificate that its CA has signed"
 _NO_TLS = "does not complete a TLS handshake; does it serve https?"
 _HANGS_UP = "hangs up; it has stopped, or wants https or another client certificate"
@@ -84,7 +88,7 @@ _FAILURES: tuple[tuple[str, type[Failure], str], ...] = (
     ("user name is empty", _LoginNeeded, _NO_LOGIN),
     ("invalid auth token", _LoginNeeded, "has forgotten the login"),
     ("auth store is old", _LoginNeeded, "has forgotten the login"),
-    ("permission denied", _LoginNeeded, "denies permission; grant readwrite on the prefix sion/"),
+    ("permission denied", _LoginNeeded, _DENIED),
     ("hostname verification", Refused, "has a certificate for another name; use that in the URL"),
     ("peer name", Refused, "has a certificate for another name; use that in the URL"),
     ("certificate has expired", Refused, "has a certificate that has expired; renew it"),
@@ -212,6 +216,11 @@ class Member:
         metadata = self._metadata or await self._log_in(timeout)
         try:
             return await self._send(method, request, timeout, metadata)
+        except Late:
+            # A wiped or restored etcd does not refuse an older token, but keeps the call waiting.
+            if self._metadata is metadata:
+                self._metadata = None
+            raise
         except _LoginNeeded:
             if not self._settings.user:
                 raise

@@ -90,7 +90,8 @@ class Reader:
         if head.revision < self._after:
             raise Refused(
                 f"is at revision {head.revision}, but the log was read up to {self._after}: "
-                "it was wiped or restored, or is another etcd; bring back its data"
+                "it was wiped or restored, or is another etcd; bring back its data, or restart "
+                "the chain with `sion node propose --restart`"
             )
         return head
 

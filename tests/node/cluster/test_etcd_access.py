@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from datetime import datetime
@@ -188,3 +189,26 @@ def test_only_a_log_needs_the_extra():
     last = done.stderr.splitlines()[-1]
     assert "SionError" in last
     assert 'pip install ".[cluster]"' in last
+
+
+@needs_etcd
+async def test_a_login_from_before_a_wipe_is_replaced(tmp_path, connect):
+    with LocalEtcd(tmp_path / "etcd", 1, (*QUICK_START, "--bcrypt-cost=4")) as etcd:
+
+        def turn_logins_on():
+            for command in ("user add root:secret", "user grant-role root root", "auth enable"):
+                etcdctl(etcd, *command.split())
+
+        # A token holds the Raft index of its login, and etcd waits until it has reached that.
+        earlier = connect(etcd.urls)
+        for _ in range(50):
+            await earlier.append("wiped", "w", b"before")
+        turn_logins_on()
+        log = connect(etcd.urls, user="root", password="secret")
+        await log.append("wiped", "w", b"logged in")
+        etcd.kill(0)
+        shutil.rmtree(etcd.folder / "member-0")
+        etcd.start(0)
+        turn_logins_on()
+        await log.append("wiped", "w", b"after")
+        assert distinct(await read_until(log, "wiped", b"after")) == [b"after"]
