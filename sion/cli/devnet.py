@@ -96,7 +96,7 @@ def devnet(
     """Run a chain on this machine, with an open faucet and the accounts alice, bob and carol.
 
     The chain is kept across restarts, with the validators, Pulse and clock that it began with.
-    It runs in one process, unless it began with --processes.
+    One that began with --processes needs that option at each start.
     """
     folder = expanded(data_dir or chain_folder())
     if stop and revive is not None:

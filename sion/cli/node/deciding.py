@@ -1,6 +1,8 @@
 """Commands that change a chain's validators, or restart it."""
 
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import click
@@ -68,7 +70,8 @@ def propose(
     if restart or folders:
         found = [heads.stored_head(folder) for folder in folders]
         if named_node() or not folders:
-            found += run_stoppable(_surveyed())
+            with _or_by_folder():
+                found += run_stoppable(_surveyed())
         for each in found:
             note(f"{each.origin} has block {each.header.height} certified")
         head = heads.highest(found)
@@ -144,9 +147,20 @@ def _deciders(decision: Decision, data_dir: Path | None) -> ValidatorSet:
     has_own = not named_node() and kind_of(sion_home() / "node") is FolderKind.NODE
     if data_dir or (decision.restart and has_own):
         return decisions.own_deciders(node_folder(data_dir), decision)
-    chain_id, deciders = run_stoppable(_proven_validators())
+    with _or_by_folder() if decision.restart else nullcontext():
+        chain_id, deciders = run_stoppable(_proven_validators())
     decisions.check_deciders(decision, chain_id, deciders)
     return deciders
+
+
+@contextmanager
+def _or_by_folder() -> Iterator[None]:
+    try:
+        yield
+    except SionError as error:
+        raise SionError(
+            f"{error}; with the nodes stopped, give a node's folder as --data-dir and no --node"
+        ) from None
 
 
 def _id(name: str) -> str:

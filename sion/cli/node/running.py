@@ -129,6 +129,8 @@ def run(
     starting.prepare(folder, genesis, settings)
     as_json = log_format == "json" if log_format else not (sys.stderr and sys.stderr.isatty())
     logs.log_to_stderr(log_level, as_json=as_json)
+    if caution := starting.api_caution(folder, settings):
+        logs.warn("api.unlisted", caution)
     tune_for_node()
     uvloop.run(_serve(Service(folder, settings), as_json))
 

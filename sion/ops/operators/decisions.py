@@ -75,8 +75,8 @@ def propose_restart(head: Head, skipped: int, changes: Changes) -> Proposal:
 
 def own_deciders(folder: NodeFolder, decision: Decision) -> ValidatorSet:
     """The validators in force by the operator's own folder, who must be the ones to decide."""
-    _check_chain(decision, folder.genesis().chain_id, str(folder.path))
     deciders = known_validators(folder)[-1]
+    _check_chain(decision, folder.genesis().chain_id, str(folder.path))
     _check_epoch(decision, deciders, str(folder.path))
     return deciders
 

@@ -11,6 +11,7 @@ from sion.crypto.verifier import BatchVerifier
 from sion.errors import SionError
 from sion.ledger.genesis import Genesis
 from sion.ledger.headers import BadProof, Certificate, Header
+from sion.ledger.storage import read_genesis
 from sion.ledger.validators import ValidatorSet
 from sion.node.cluster.folder import NodeFolder
 from sion.node.cluster.seals import Seals
@@ -36,7 +37,9 @@ class Head:
 
 def known_validators(folder: NodeFolder) -> list[ValidatorSet]:
     """By epoch. It takes no lock, so the node may be running."""
-    seals, known = Seals(folder.chain), [folder.genesis().first_validators]
+    if (genesis := read_genesis(folder.path)) is None:
+        raise SionError(f"no node has run in {folder.path}; name a node's folder with --data-dir")
+    seals, known = Seals(folder.chain), [genesis.first_validators]
     while seals.has_handover(known[-1].epoch):
         known.append(seals.handover(known[-1].epoch).successors)
     return known

@@ -5,6 +5,9 @@ import ssl
 from collections.abc import Iterable
 from pathlib import Path
 
+from yarl import URL
+
+from sion.addresses import host_port, is_loopback
 from sion.errors import SionError
 from sion.ledger.genesis import Genesis
 from sion.ledger.governance import SignedDecision
@@ -80,6 +83,25 @@ def prepare(folder: NodeFolder, genesis: Genesis, settings: Settings) -> None:
             raise SionError(f"several validators' ids start with {start}; give --peer more digits")
     if is_new:
         write_genesis(folder.path, genesis)
+
+
+def api_caution(folder: NodeFolder, settings: Settings) -> str | None:
+    """No refusal, since a proxy may stand at the listed URL."""
+    if settings.url or not settings.etcd:
+        return None
+    own = {identity.keys.public.encoded for identity in identities(folder)}
+    scheme, (host, port) = "https" if settings.api_tls else "http", settings.api
+    for member in known_validators(folder)[-1].members:
+        if member.keys in own:
+            listed = URL(member.url)
+            is_hidden = is_loopback(host) and not is_loopback(listed.host or "")
+            if is_hidden or (listed.scheme, listed.port) != (scheme, port):
+                return (
+                    f"the chain lists {member.url} for this validator, but it serves "
+                    f"{scheme}://{host_port(host, port)}; check --api and --tls-cert, or behind a "
+                    "proxy give --url"
+                )
+    return None
 
 
 def read_restart(path: Path, folder: NodeFolder, genesis: Genesis) -> SignedDecision:

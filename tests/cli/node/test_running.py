@@ -3,15 +3,20 @@ import signal
 import ssl
 import urllib.request
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from sion.ledger.devnet import devnet_genesis
 from sion.ledger.genesis import Genesis
-from sion.ledger.storage import read_genesis
+from sion.ledger.storage import read_genesis, write_genesis
 from sion.ledger.validators import Validator
+from sion.node.cluster.etcd_settings import EtcdSettings
+from sion.node.cluster.folder import NodeFolder
+from sion.node.cluster.settings import Settings as ClusterSettings
 from sion.node.devnet import Settings, open_devnet
 from sion.ops.local_etcd import LocalEtcd
 from sion.ops.operators import files
+from sion.ops.operators.starting import api_caution
 from tests.certificates import certified
 from tests.cli.node.operators import eventually, listening, refusal, started
 from tests.commands import invoke
@@ -47,6 +52,30 @@ def test_a_refused_run_ties_the_folder_to_no_chain(operators, dead_url, monkeypa
     assert not Path("typo").exists()
     invoke(f"{RUN} {validate} --keep-history --snapshot-after 5", code=2)
     invoke(f"{RUN} --genesis genesis.json --etcd-user sion", code=2)
+
+
+def test_an_api_that_is_not_the_listed_one_gets_a_caution(operators, dead_url):
+    invoke("node init --data-dir a --out a.json --url https://a.example:8730")
+    invoke("keys new ann")
+    invoke("node genesis a.json --fund ann=1")
+    write_genesis(Path("a"), files.read(Path("genesis.json"), Genesis))
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    listed = ClusterSettings(etcd=EtcdSettings((dead_url,)), api=("0.0.0.0", 8730), api_tls=tls)
+
+    def caution(**changes):
+        return api_caution(NodeFolder(Path("a")), replace(listed, **changes))
+
+    assert caution() is None
+    assert "serves https://127.0.0.1:8730" in caution(api=("127.0.0.1", 8730))
+    assert "serves https://0.0.0.0:80;" in caution(api=("0.0.0.0", 80))
+    assert "serves http://0.0.0.0:8730" in caution(api_tls=None)
+    assert caution(api_tls=None, url="https://a.example:8730") is None
+
+
+def test_deciding_without_a_node_asks_for_its_folder(operators):
+    operators.found("a")
+    assert "folder as --data-dir" in refusal("node propose --restart --out r.json")
+    assert "no node has run in a;" in refusal("node propose --restart --out r.json --data-dir a")
 
 
 def test_a_devnets_genesis_keeps_its_guards(operators, dead_url):
