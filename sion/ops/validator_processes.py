@@ -197,7 +197,7 @@ class ValidatorProcesses:
                 tethered(self.command(index)),
                 env=environment,
                 stdin=subprocess.DEVNULL,
-                stdout=log,
+                stdout=subprocess.DEVNULL,
                 stderr=log,
                 # The terminal's Ctrl-C goes to the parent alone, which stops things in order.
                 start_new_session=True,

@@ -76,7 +76,8 @@ def test_a_devnet_of_processes_outlives_one_validator_and_leaves_none_behind(tmp
         invoke("devnet --stop --data-dir", folder)
         assert not any(runs(pid) for _, pid in (*validators, *members, revived))
         assert devnet.wait()[0] == 0
-    assert '"event": "stopped"' in (folder / "validator-1" / "node.log").read_text()  # not killed
+    log = (folder / "validator-1" / "node.log").read_text().splitlines()
+    assert "stopped" in [json.loads(line)["event"] for line in log]  # not killed
     assert "`sion devnet --processes` runs" in refusal(
         "devnet --api 127.0.0.1:0 --data-dir", folder
     )
