@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -26,6 +27,8 @@ from sion.errors import SionError
 from sion.ledger.operations import Operation
 from sion.ledger.view import AgentInfo
 from sion.text import printable
+
+EXPLAIN_SECONDS = 4
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -77,10 +80,20 @@ class Connected:
         signed = await self.client.sign(wallet, operation, consenting=consenting)
         return (await self.submit(wallet, signed))[0]
 
+    async def _explain_wait(self) -> None:
+        """A transaction in doubt is sent again for half a minute, which should not be silent."""
+        trouble = None
+        while not trouble:
+            await asyncio.sleep(EXPLAIN_SECONDS)
+            with suppress(SionError):
+                trouble = (await self.client.status()).trouble
+        click.echo(f"note: still waiting; the node says: {printable(trouble)}", err=True)
+
     async def submit(self, wallet: Wallet, signed: Signed) -> list[Result]:
         """Prints what is signed, and then each outcome."""
         name = self.wallets.name_of
         click.echo(signing_line(wallet.name, signed, name))
+        explaining = asyncio.create_task(self._explain_wait())
         try:
             results = await self.client.submit(signed)
         except asyncio.CancelledError:
@@ -90,6 +103,8 @@ class Connected:
                 err=True,
             )
             raise
+        finally:
+            explaining.cancel()
         self.answered.extend(results)
         for result in results:
             line = outcome_line(result, name)

@@ -42,3 +42,13 @@ def log_to_stderr(level: str, *, as_json: bool) -> None:
     handler.setFormatter(LineFormatter(as_json=as_json))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("sion").setLevel(level.upper())
+
+
+def ignore_abandoned_handshakes() -> None:
+    logging.getLogger("asyncio").addFilter(_is_no_abandoned_handshake)
+
+
+def _is_no_abandoned_handshake(record: logging.LogRecord) -> bool:
+    """uvloop logs an error if a peer resets a TLS connection just as its caller is cancelled."""
+    is_reset = record.exc_info and isinstance(record.exc_info[1], ConnectionError)
+    return not (is_reset and record.getMessage().startswith("Future exception was never retrieved"))

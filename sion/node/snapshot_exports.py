@@ -92,6 +92,9 @@ class Exports:
             return self._kept[-1]
         if making and making.done() and (failure := making.result()):
             raise Unavailable(failure)
+        # Blocks will do instead, and the caller may be the validator that a quorum is waiting for.
+        if trouble := self._node.trouble():
+            raise Unavailable(f"the node has no snapshot above block {height}: {trouble}")
         raise Busy(f"the node has no snapshot above block {height} yet; ask again")
 
     async def sweep(self) -> None:
@@ -137,6 +140,8 @@ class Exports:
         started = time.monotonic()
         try:
             await self._delete(self._unneeded())
+            await asyncio.to_thread(self._wait_for_checkpoint)
+            started = time.monotonic()
             export = await asyncio.to_thread(self._export)
         except (SionError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
@@ -159,7 +164,6 @@ class Exports:
         records = self._node.chain.history.records
         if shutil.disk_usage(self._folder).free < records.used_bytes + SPARE_DISK_BYTES:
             raise Unavailable("its disk is too full")
-        self._wait_for_checkpoint()
         export = Export(self._folder)
         try:
             with closing(export_state(records)) as parts:
@@ -180,5 +184,7 @@ class Exports:
             checkpoint = chain.history.records.read(read_checkpoint)
             if checkpoint and checkpoint.header.height >= height:
                 return
+            if chain.head.height > self._node.certificate.header.height and self._node.trouble():
+                return  # one at that block would wait for a certificate
             chain.request_checkpoint()
             self._stop.wait(_POLL_SECONDS)

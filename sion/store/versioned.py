@@ -31,4 +31,7 @@ def read_record(path: Path, version: int, kind: type[T], advice: str) -> T | Non
     if not content or blake3(content).digest(_CHECKSUM_BYTES) != checksum:
         raise StoreError(f"{path} is damaged; {advice}")
     check_version(path, content[0], version)
-    return msgspec.msgpack.decode(content[1:], type=kind)
+    try:
+        return msgspec.msgpack.decode(content[1:], type=kind)
+    except msgspec.DecodeError:
+        raise StoreError(f"{path} holds another kind of record; {advice}") from None

@@ -66,9 +66,11 @@ class Failover:
                 self._search.cancel()
                 self._search = None
 
-    async def member(self, timeout: float | None = None) -> Member | None:
+    async def member(self, outage: Outage, timeout: float | None = None) -> Member | None:
         """The one to call, or None if a search for one outlasts the timeout."""
         if search := self._search:
+            # Whoever met the failure may be gone by now, and this caller is held up by it too.
+            outage.last = outage.last or next(iter(self._search_failures.items()))
             await asyncio.wait([search], timeout=timeout)
             if not search.done():
                 return None
@@ -85,7 +87,7 @@ class Failover:
     ) -> T:
         """Repeats `call(member, timeout)` until it succeeds or the monotonic deadline passes."""
         with self.outage(_WRITE_GRACE_SECONDS) as outage:
-            while member := await self.member(max(0, deadline - time.monotonic())):
+            while member := await self.member(outage, max(0, deadline - time.monotonic())):
                 try:
                     return await call(member, timeout)
                 except Gone:

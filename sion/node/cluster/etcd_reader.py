@@ -34,7 +34,7 @@ class Reader:
         self._timeout = _TIMEOUT_SECONDS
 
     async def entries(self) -> AsyncGenerator[tuple[int, bytes], None]:
-        while member := await self._failover.member():
+        while member := await self._failover.member(self._outage):
             try:
                 async with aclosing(self._follow(member)) as entries:
                     async for entry in entries:

@@ -192,7 +192,11 @@ class Ordering:
             try:
                 await first_of(self._read_on(jumped), copy.changes.until(jumped))
             except Compacted:
-                self.gap = "the log no longer has the entries after this node's last block"
+                self.gap = (
+                    "etcd no longer has the entries after this node's last block. If no validator "
+                    "has later blocks, something else compacted it, such as another chain; then "
+                    "see `sion node propose --restart`"
+                )
                 await copy.changes.until(jumped, COMPACT_SECONDS)
             finally:
                 self._round, self._work = None, []

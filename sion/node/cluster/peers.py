@@ -212,12 +212,7 @@ class Peers:
             own = self._tally.newest_of(_ASKER.optional(request) or 0)
             votes = self._told_after(0) + ([own] if own else [])
         body = msgspec.msgpack.encode(self._report(votes))
-        response = web.Response(body=body, content_type=api.MSGPACK)
-        if self._closing:
-            # The server's end misses a connection that is in its handshake. Kept alive, that one
-            # would tell of this epoch for good.
-            response.force_close()
-        return response
+        return web.Response(body=body, content_type=api.MSGPACK)
 
     def _told_after(self, told: int) -> list[Vote]:
         return [vote for number, vote in (*self._own, *self._strays) if number > told]

@@ -1,7 +1,6 @@
 """Runs a validator or a follower: its chain, its API, and its duty in each epoch."""
 
 import asyncio
-import logging
 import socket
 import time
 from collections.abc import AsyncIterator, Callable
@@ -29,7 +28,7 @@ from sion.node.cluster.settings import Settings
 from sion.node.cluster.sources import SourceError
 from sion.node.cluster.validating import Validating
 from sion.node.feed import FeedApi
-from sion.node.logs import note, warn
+from sion.node.logs import ignore_abandoned_handshakes, note, warn
 from sion.node.problems import answer_errors
 from sion.node.serving import answering, listen, node_api, node_verifier, url_of
 from sion.node.signatures import SignatureWindow
@@ -53,7 +52,7 @@ class Service:
     async def run(self, stop: asyncio.Event, on_listening: Callable[[str], None]) -> None:
         """Returns once stopped. Raises the error that stops the node first, if one does."""
         settings = self._settings
-        logging.getLogger("asyncio").addFilter(_is_no_abandoned_handshake)
+        ignore_abandoned_handshakes()
         async with AsyncExitStack() as stack:
             try:
                 stack.enter_context(locked(self._folder.lock, wait=False))
@@ -193,12 +192,6 @@ class Service:
                 note("snapshot.joined", f"joined at height {header.height}", height=header.height)
                 return
             await asyncio.sleep(_RETRY_SECONDS)
-
-
-def _is_no_abandoned_handshake(record: logging.LogRecord) -> bool:
-    """uvloop logs an error if a peer resets a TLS connection just as its caller is cancelled."""
-    is_reset = record.exc_info and isinstance(record.exc_info[1], ConnectionError)
-    return not (is_reset and record.getMessage().startswith("Future exception was never retrieved"))
 
 
 def _address(text: str) -> tuple[str, int]:

@@ -62,7 +62,9 @@ class Source:
                     if len(content) > bytes_max:
                         raise SourceError(f"{self.url} answers with more than {bytes_max} bytes")
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise SourceError(f"cannot reach {self.url}: {_cause(error)}") from None
+            raise SourceError(
+                f"cannot reach {self.url}: {_cause(error, pinned=bool(self.tls))}"
+            ) from None
         try:
             if response.status != 200:
                 problem = msgspec.json.decode(content, type=api.Problem)
@@ -74,14 +76,16 @@ class Source:
             raise SourceError(f"{self.url} does not answer as a sion node") from None
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: Exception, *, pinned: bool) -> str:
     if isinstance(error, TimeoutError):
         return "it timed out"
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return "its certificate is not the expected one"
+        if pinned:
+            return "its certificate is not the one that the chain lists"
+        return "its certificate does not verify; name a private authority's in SSL_CERT_FILE"
     if isinstance(error, aiohttp.ClientSSLError):
         return "TLS failed"
-    if isinstance(error, aiohttp.ServerDisconnectedError):
+    if isinstance(error, aiohttp.ServerDisconnectedError) and pinned:
         return "it hung up, as a validator does if it does not list this one"
     if isinstance(error, OSError) and (error.errno or 0) > 0:
         return os.strerror(error.errno or 0).lower()

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from sion.node.cluster import catching_up, lag
+from sion.node.cluster import catching_up, lag, service
 from sion.node.cluster.copy import Diverged
 from sion.node.cluster.peers import Peers
 from sion.node.cluster.rounds import position_in
@@ -186,3 +186,24 @@ async def test_a_request_at_the_very_end_of_an_epoch_goes_into_the_next(cluster)
     answers = await asyncio.gather(*orders, return_exceptions=True)
     assert answers
     assert all(isinstance(answer, list | Unavailable) for answer in answers)
+
+
+async def test_the_validator_that_a_quorum_lacks_takes_blocks_if_there_is_no_snapshot(
+    cluster, lying, monkeypatch
+):
+    await cluster.stop(2)
+    await pay(cluster)
+    height = (await cluster.level()).height
+    lying(3, report=lambda told: replace(told, votes=[], height=height))
+    cluster[3].replica.duty._ordering.ask()
+    await until(lambda: cluster[3].final.height > height)
+    await cluster.stop(3)
+    await until(lambda: not (cluster[0].is_ready or cluster[1].is_ready))
+    assert cluster[0].replica.copy.head.height > cluster[0].final.height
+
+    shutil.rmtree(cluster[2].folder.chain)
+    await cluster.log.compact(1)
+    monkeypatch.setattr(catching_up, "NEW_NODE_BLOCKS", 0)
+    monkeypatch.setattr(service, "_RETRY_SECONDS", 0)
+    await cluster.start(2)
+    assert await paid(cluster, 2) == 1

@@ -97,3 +97,21 @@ async def test_a_full_etcd_says_so_and_can_still_be_read_and_compacted(tmp_path,
         etcd.start(0)
         [(position, _)] = await read_until(log, "full", b"entry")
         await log.compact(position)
+
+
+async def test_a_reader_that_comes_during_anothers_search_reports_the_trouble(etcd, connect):
+    log = connect(etcd.urls)
+    await log.append("searching", "w", b"first")
+    etcd.pause(0)
+    try:
+        writer = asyncio.create_task(log.append("searching", "w", b"second"))
+        await until(lambda: log.trouble)
+        reader = asyncio.create_task(read_until(log, "searching", b"first"))
+        await asyncio.sleep(0.01)
+        writer.cancel()
+        await asyncio.wait([writer])
+        await until(lambda: log.trouble)
+    finally:
+        etcd.resume(0)
+    await reader
+    assert log.trouble is None
