@@ -31,7 +31,7 @@ format: $(VENV)/built
 	ruff format
 
 bench: $(VENV)/built $(VENV)/peers
-	pytest bench -q --benchmark-autosave --benchmark-quiet $(if $(ONLY),-k '$(ONLY)')
+	pytest bench -q --benchmark-autosave --benchmark-quiet $(if $(AGAINST),--against '$(AGAINST)') $(if $(ONLY),-k '$(ONLY)')
 
 $(VENV)/bin/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sion needs Python 3.11 or later; try make PYTHON=python3.12")'

@@ -4,7 +4,7 @@ import statistics
 import pytest
 
 from bench.ledgers import AGENTS, PAYEES, Ledger
-from bench.report import Report, Row
+from bench.report import Report, Row, saved_ratios
 from bench.timing import Work
 from sion._native import simd
 from sion.ops.workload import Shape
@@ -12,8 +12,22 @@ from sion.ops.workload import Shape
 REPORT = pytest.StashKey[Report]()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--against", help="Compare the ratios with a saved run: its number, or last.")
+
+
 def pytest_configure(config):
-    config.stash[REPORT] = Report()
+    run = config.getoption("--against", None)
+    try:
+        earlier = saved_ratios(config.rootpath / ".benchmarks", run) if run else {}
+    except LookupError as error:
+        raise pytest.UsageError(str(error)) from None
+    config.stash[REPORT] = Report(earlier=earlier)
+
+
+def pytest_sessionfinish(session):
+    if session.config.stash[REPORT].regressions:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 def pytest_terminal_summary(terminalreporter, config):
@@ -29,7 +43,12 @@ def report(request):
     return request.config.stash[REPORT]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
+def plots(request):
+    return request.config.rootpath / ".benchmarks"
+
+
+@pytest.fixture(scope="session")
 def batches(tmp_path_factory):
     folder = tmp_path_factory.mktemp("batches")
     ledger = Ledger(folder, Shape(AGENTS, PAYEES))
@@ -58,7 +77,7 @@ def compare(benchmark, report):
         rates = [ours.count / seconds for seconds in benchmark.stats.stats.data]
         ratios = [rate / peer_rate for rate, peer_rate in zip(rates, peer_rates, strict=True)]
         row = report.rows[name] = Row(*map(statistics.median, (rates, peer_rates, ratios)))
-        benchmark.extra_info.update(vars(row))
+        benchmark.extra_info.update(vars(row), row=name)
         return row
 
     return compare

@@ -1,5 +1,6 @@
 """The figures of one benchmark run, as a table and as .benchmarks/ratios.json."""
 
+import glob
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,6 +27,21 @@ TARGETS = {
     "cli_start": (0.5, 0.7),
 }
 
+REGRESSION = 0.75
+"""A ratio under this share of a saved one has fallen by more than a machine drifts."""
+
+
+def saved_ratios(folder: Path, run: str) -> dict[str, float]:
+    """Of the newest run that pytest-benchmark saved whose file name starts so, or of the last.
+
+    Its own comparison is of times, which drift, and here are of amounts that are chosen anew.
+    """
+    found = folder.glob(f"*/{'' if run == 'last' else glob.escape(run)}*.json")
+    if (path := max(found, key=lambda each: each.name, default=None)) is None:
+        raise LookupError(f"{folder} has no saved run {run!r}; `pytest-benchmark list` names them")
+    infos = (each["extra_info"] for each in json.loads(path.read_text())["benchmarks"])
+    return {info["row"]: info["ratio"] for info in infos if "row" in info}
+
 
 @dataclass
 class Row:
@@ -38,6 +54,13 @@ class Row:
 class Report:
     rows: dict[str, Row] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    earlier: dict[str, float] = field(default_factory=dict)
+    """The ratios to compare with."""
+
+    @property
+    def regressions(self) -> list[str]:
+        ratios = {name: row.ratio for name, row in self.rows.items()}
+        return [x for x, ratio in ratios.items() if ratio < REGRESSION * self.earlier.get(x, 0)]
 
     def note(self, name: str, text: str) -> None:
         """A figure that stands beside a row: another SIMD path, another peer, memory."""
@@ -54,6 +77,9 @@ class Report:
                     f"{name:15}{row.rate:17,.1f}{row.peer_rate:17,.1f}"
                     f"{row.ratio:8.2f}{first:7}{tuned:7}  {reached}"
                 )
+                if before := self.earlier.get(name):
+                    lines[-1] += f"  {row.ratio / before - 1:+.0%} from {before:.2f}"
+                    lines[-1] += "  REGRESSION" * (name in self.regressions)
         return [*lines, "", *self.notes]
 
     def save(self, path: Path) -> None:
