@@ -1,12 +1,28 @@
 """Serving HTTP at the address that `--listen` gave."""
 
+import logging
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from sion.errors import SionError
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
+
+
+def runner_of(application: web.Application, shutdown_seconds: float) -> web.AppRunner:
+    """It logs no request. aiohttp would log broken HTTP, with a traceback and perhaps a token."""
+    log = logging.getLogger(__name__)
+    log.addFilter(_is_our_fault)
+    return web.AppRunner(
+        application, access_log=None, logger=log, shutdown_timeout=shutdown_seconds
+    )
 
 
 @asynccontextmanager

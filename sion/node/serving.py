@@ -8,6 +8,7 @@ import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import cast
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -16,8 +17,10 @@ from sion import api
 from sion.api.routing import json_response
 from sion.crypto.verifier import BatchVerifier
 from sion.errors import SionError
+from sion.listening import runner_of
 from sion.node.base import Node
 from sion.node.bookkeeper import keeping_books
+from sion.node.connections import accepting, metered
 from sion.node.feed import FeedApi
 from sion.node.handlers import NodeApi
 from sion.node.trust_reader import NodeReader
@@ -65,12 +68,16 @@ async def answering(
         response.force_close()
         return response
 
+    application.middlewares.insert(0, metered)
     application.middlewares.insert(0, while_serving)
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
+    # A compressed body would hold a thousand times the memory that its connection is charged.
+    runner = web.AppRunner(
+        application, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS, auto_decompress=False
+    )
     await runner.setup()
     try:
-        await web.SockSite(runner, listener.dup(), ssl_context=tls, backlog=1024).start()
-        yield
+        async with accepting(listener, cast(web.Server, runner.server), tls):
+            yield
     finally:
         ended = True
         await runner.cleanup()

@@ -1,7 +1,6 @@
 """Serving groups of routes, each under its own rule of access, and describing them all."""
 
 import asyncio
-import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -9,7 +8,6 @@ from dataclasses import dataclass, replace
 
 import msgspec
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -18,7 +16,7 @@ import sion
 from sion import api
 from sion.api.openapi import describe
 from sion.api.routing import Route, json_response
-from sion.listening import served
+from sion.listening import runner_of, served
 from sion.server.access import CALLER
 from sion.server.metrics import Metrics
 from sion.server.refusals import Refused, refusal_of
@@ -29,8 +27,6 @@ REQUESTS_MAX = 1024
 
 Rule = Callable[[web.Request], Awaitable[None]]
 """Raises Refused, or lets a request in."""
-
-log = logging.getLogger(__name__)
 
 
 def _plain_problem(refused: Refused) -> Struct:
@@ -49,17 +45,6 @@ class Group:
 class Health(Struct):
     status: str
     version: str
-
-
-class _WithoutRequests(logging.Filter):
-    """aiohttp quotes the line of a request that it cannot parse, which may hold a token."""
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        error = record.exc_info[1] if record.exc_info else None
-        return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
-
-
-_WITHOUT_REQUESTS = _WithoutRequests()
 
 
 class Site:
@@ -99,9 +84,7 @@ class Site:
                     self._mounted[added] = group, route.name
         if on_shutdown:
             app.on_shutdown.append(lambda _: on_shutdown())
-        log.addFilter(_WITHOUT_REQUESTS)
-        runner = web.AppRunner(app, access_log=None, logger=log, shutdown_timeout=SHUTDOWN_SECONDS)
-        async with served(runner, host, port) as url:
+        async with served(runner_of(app, SHUTDOWN_SECONDS), host, port) as url:
             yield url
 
     @web.middleware

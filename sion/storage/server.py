@@ -22,7 +22,7 @@ from sion.crypto.verifier import BatchVerifier
 from sion.errors import SionError
 from sion.ledger.deals import Deal
 from sion.ledger.fields import short
-from sion.listening import served
+from sion.listening import runner_of, served
 from sion.storage import retrieval
 from sion.storage.content import PIECE_BYTES, TreeHasher
 from sion.storage.desk import Desk
@@ -196,8 +196,7 @@ async def serve_data(desk: Desk, host: str, port: int) -> AsyncIterator[str]:
         application.router.add_get(retrieval.NONCE_PATH, handlers.nonce)
         application.router.add_post(retrieval.DATA_PATH, handlers.data)
         application.router.add_get(retrieval.RELEASED_PATH, handlers.released, allow_head=False)
-        runner = web.AppRunner(application, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
-        async with served(runner, host, port) as url:
+        async with served(runner_of(application, SHUTDOWN_SECONDS), host, port) as url:
             yield url
 
 

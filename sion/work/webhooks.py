@@ -9,7 +9,7 @@ from aiohttp import web
 from sion.agent.vault import credential
 from sion.channels import Reading
 from sion.errors import SionError
-from sion.listening import served
+from sion.listening import runner_of, served
 from sion.work.runner import Runner
 
 ADDRESS_DEFAULT = "127.0.0.1:8794"
@@ -31,6 +31,5 @@ async def listening(runner: Runner, host: str, port: int) -> AsyncIterator[str]:
 
     channel = await runner.github()
     app = channel.webhook_app(secret, lambda: runner.board.rules.watches, take)
-    server = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    async with served(server, host, port) as url:
+    async with served(runner_of(app, shutdown_seconds=1), host, port) as url:
         yield url
