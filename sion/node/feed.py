@@ -15,6 +15,7 @@ from sion.node.base import Node
 from sion.node.queries import NotFound
 from sion.node.sequencer import Unavailable
 from sion.node.snapshots import SnapshotApi
+from sion.node.turns import Turns
 
 BLOCKS_MAX = 512
 PAGE_BYTES = 8 << 20
@@ -66,6 +67,7 @@ class FeedApi:
         self._snapshots = SnapshotApi(node, folder)
         self._certified = asyncio.Event()
         self._closing = False
+        self._pages = Turns()
 
     def mount(self, application: web.Application) -> None:
         for route in FEED_ROUTES:
@@ -93,7 +95,7 @@ class FeedApi:
             with suppress(TimeoutError):
                 async with asyncio.timeout(WAIT_SECONDS):
                     await self._certified.wait()
-        body = await asyncio.to_thread(self._page, after, epoch)
+        body = await self._pages.take(lambda: self._page(after, epoch))
         return web.Response(body=body, content_type=api.MSGPACK)
 
     def _page(self, after: int, epoch: int) -> bytes:

@@ -32,12 +32,14 @@ from sion.node.problems import answer_errors
 from sion.node.queries import Proving, Queries
 from sion.node.routes import NODE_ROUTES, ROUTES
 from sion.node.sequencer import Busy, Stopped, Unavailable
+from sion.node.turns import Turns
 
 STREAMS_MAX = 1024
 KEEP_ALIVE_SECONDS = 15
 PAGE_DEFAULT = 100
 ADVANCE_STOPS_MAX = 500
 _TIME_MS_MAX = 2**62
+_SHORT_ANSWER_BYTES = 2048
 
 _ANSWERED_WHEN_BEHIND = (
     *("/v1/status", "/v1/genesis", "/v1/health", "/v1/ready", "/v1/openapi.json", "/metrics"),
@@ -53,6 +55,7 @@ class NodeApi:
         self._queries = Queries(node)
         self._genesis = node.chain.genesis
         self._streams = 0
+        self._long_reads = Turns()
         self._closing = False
         self._advancing = asyncio.Lock()
         self._certified = asyncio.Event()
@@ -122,13 +125,19 @@ class NodeApi:
         )
 
     async def submit(self, request: web.Request) -> web.Response:
-        envelopes = await _envelopes(request)
-        outcomes = await asyncio.wrap_future(self._node.submit(envelopes))
+        outcomes = await asyncio.wrap_future(self._node.submit(await _envelopes(request)))
+        # A suspension's answer must not wait for a thread behind a flood of reads.
+        is_short = sum(map(len, outcomes)) <= _SHORT_ANSWER_BYTES
         if self._node.chain.history.first_height:
-            await asyncio.to_thread(self._queries.check_rejections, outcomes)
+            if is_short:
+                self._queries.check_rejections(outcomes)
+            else:
+                await asyncio.to_thread(self._queries.check_rejections, outcomes)
         if api.MSGPACK in request.headers.get("Accept", ""):
             array = b"".join((b"\xdd", len(outcomes).to_bytes(4, "big"), *outcomes))
             return web.Response(body=array, content_type=api.MSGPACK)
+        if is_short:
+            return json_response(_readable_outcomes(outcomes))
         return await _json_from(_readable_outcomes, outcomes)
 
     async def transaction(self, request: web.Request) -> web.Response:
@@ -159,7 +168,7 @@ class NodeApi:
         after = p.AFTER.optional(request) or NO_DIGEST
         limit = p.DEALS_LIMIT.optional(request) or PAGE_DEFAULT
         account, only_open = p.ACCOUNT.optional(request), bool(p.OPEN.optional(request))
-        return await _json_from(self._queries.deals, after, limit, account, only_open)
+        return await self._long(self._queries.deals, after, limit, account, only_open)
 
     async def head(self, request: web.Request) -> web.Response:
         await self._make_current(request)
@@ -167,14 +176,14 @@ class NodeApi:
 
     async def block(self, request: web.Request) -> web.Response:
         start, limit = p.INDEX.optional(request) or 0, p.LIMIT.optional(request) or PAGE_DEFAULT
-        return await _json_from(self._queries.block, p.HEIGHT.required(request), start, limit)
+        return await self._long(self._queries.block, p.HEIGHT.required(request), start, limit)
 
     async def signatures(self, request: web.Request) -> web.Response:
-        return await _json_from(self._queries.signatures, p.HEIGHT.required(request))
+        return await self._long(self._queries.signatures, p.HEIGHT.required(request))
 
     async def events(self, request: web.Request) -> web.Response:
         start, limit = p.POSITION.optional(request), p.LIMIT.optional(request) or PAGE_DEFAULT
-        return await _json_from(self._queries.events, start, limit, p.ACCOUNT.optional(request))
+        return await self._long(self._queries.events, start, limit, p.ACCOUNT.optional(request))
 
     async def event_stream(self, request: web.Request) -> web.StreamResponse:
         account, start = p.ACCOUNT.optional(request), p.POSITION.optional(request)
@@ -238,6 +247,10 @@ class NodeApi:
         await self._make_current(request)
         return await _json_from(query, *subject, proving)
 
+    async def _long(self, query: Callable[..., Any], *arguments: Any) -> web.Response:
+        body = await self._long_reads.take(lambda: msgspec.json.encode(query(*arguments)))
+        return json_response(body)
+
     async def _make_current(self, request: web.Request) -> None:
         node = self._node
         if p.CURRENT.optional(request) and node.pulse > node.certificate.header.pulse:
@@ -247,14 +260,17 @@ class NodeApi:
         self, response: web.StreamResponse, start: int, account: bytes | None
     ) -> None:
         """Reads from the log, so a slow reader falls behind without costing the node memory."""
+
+        def next_page() -> tuple[bytes, int, bool]:
+            page = self._queries.events(start, api.EVENTS_PAGE_MAX, account)
+            return _server_sent(page.events), page.next, page.more
+
         while not self._closing:
             certified = self._certified
-            page = await asyncio.to_thread(
-                self._queries.events, start, api.EVENTS_PAGE_MAX, account
-            )
-            await response.write(_server_sent(page.events))
-            start = page.next
-            if not page.more:
+            messages, start, more = await self._long_reads.wait_for(next_page)
+            await response.write(messages)
+            del messages
+            if not more:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(KEEP_ALIVE_SECONDS):
                         await certified.wait()
@@ -277,10 +293,18 @@ async def _json_from(query: Callable[..., Any], *arguments: Any) -> web.Response
 async def _body(request: web.Request) -> bytes:
     if (request.content_length or 0) > api.REQUEST_BYTES_MAX:
         raise web.HTTPRequestEntityTooLarge(api.REQUEST_BYTES_MAX, request.content_length or 0)
+    # aiohttp's own reading would keep a copy for as long as the request waits in the queue.
+    chunks: list[bytes] = []
     try:
-        return await request.read()
+        async for chunk in request.content.iter_any():
+            if (size := request.content.total_bytes) > api.REQUEST_BYTES_MAX:
+                raise web.HTTPRequestEntityTooLarge(api.REQUEST_BYTES_MAX, size)
+            chunks.append(chunk)
+        return b"".join(chunks)
     except (ConnectionError, web.RequestPayloadError):
         raise BadRequest("the request's body was cut short or cannot be decoded") from None
+    finally:
+        chunks.clear()  # an error's traceback may outlive the request
 
 
 async def _json_body(request: web.Request, kind: type[T]) -> T:

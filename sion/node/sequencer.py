@@ -2,10 +2,11 @@
 
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from math import inf
 
 from sion._native.envelope import Envelope
 from sion.errors import SionError
@@ -31,8 +32,8 @@ class Stopped(Unavailable):
 @dataclass(frozen=True)
 class Limits:
     queue_bytes: int = 48 << 20
-    urgent_queue_bytes: int = 4 << 20
-    """Room that only suspensions and revocations may use, so that no flood keeps them out."""
+    urgent_queue_bytes: int = 64 << 20
+    """Anyone can make junk look urgent, so this has room for a request from every connection."""
     admission_bytes: int = 1 << 20
     block_transactions: int = 32_768
     block_bytes: int = 48 << 20
@@ -41,6 +42,9 @@ class Limits:
 
 # What an envelope or a submission costs besides its bytes, so that tiny ones fill the queue too.
 _OVERHEAD_BYTES = 512
+URGENT_BYTES_MAX = 32 << 10
+"""It fits a suspension with a dual signature and its keys."""
+_FULL = "the node's queue is full; send the same bytes again shortly"
 
 
 def queued_size(envelopes: list[bytes]) -> int:
@@ -57,7 +61,8 @@ class Submission:
 
     def __post_init__(self) -> None:
         self.size = queued_size(self.raw)
-        self.urgent = bool(self.raw) and all(map(is_urgent, self.raw))
+        # An overseer needs a current header to sign by, so asking for one is urgent too.
+        self.urgent = self.size <= URGENT_BYTES_MAX and all(map(is_urgent, self.raw))
         self.outcomes.set_running_or_notify_cancel()  # a caller that gives up cannot recall it
 
     @property
@@ -66,11 +71,12 @@ class Submission:
 
 
 class _Lane:
-    """A queue in which urgent submissions go first."""
+    """A queue in which urgent submissions go first, but cannot keep the others waiting."""
 
     def __init__(self) -> None:
         self.urgent: deque[Submission] = deque()
         self.others: deque[Submission] = deque()
+        self._went_alone = False
 
     def __bool__(self) -> bool:
         return bool(self.urgent or self.others)
@@ -78,11 +84,17 @@ class _Lane:
     def add(self, submission: Submission) -> None:
         (self.urgent if submission.urgent else self.others).append(submission)
 
-    def take(self, weight: Callable[[Submission], float], weight_max: float) -> list[Submission]:
+    def take(self, fill: Callable[[Submission], float], urgent_max: float) -> list[Submission]:
+        """Urgent ones go alone, which is quicker, but not twice running. Others then get half."""
         taken, total = [], 0.0
-        while self and total < weight_max:
-            taken.append((self.urgent or self.others).popleft())
-            total += weight(taken[-1])
+        while self.urgent and total < urgent_max:
+            taken.append(self.urgent.popleft())
+            total += fill(taken[-1])
+        self._went_alone = bool(taken) and not self._went_alone
+        total = min(total, 0.5)
+        while self.others and total < 1 and not self._went_alone:
+            taken.append(self.others.popleft())
+            total += fill(taken[-1])
         return taken
 
 
@@ -99,24 +111,39 @@ class Sequencer:
         self._ready_since = 0.0
         self._blocks_under_way = 0
         self._closed = False
-        self.queued_bytes = 0
+        self._queued: Counter[bool] = Counter()
+        """Bytes, by whether they are urgent."""
+
+    @property
+    def queued_bytes(self) -> int:
+        return self._queued[False] + self._queued[True]
 
     def offer(self, submission: Submission) -> None:
-        room = self._limits.queue_bytes + submission.urgent * self._limits.urgent_queue_bytes
         with self._changed:
             if self._closed:
                 raise Stopped("the node is stopping", untaken=True)
-            if self._unanswered and self.queued_bytes + submission.size > room:
-                raise Busy("the node's queue is full; send the same bytes again shortly")
-            self._unanswered.add(submission)
-            self.queued_bytes += submission.size
+            if not self._enter(submission):
+                raise Busy(_FULL)
             self._arrived.add(submission)
             self._changed.notify_all()
+
+    def _enter(self, submission: Submission) -> bool:
+        limits, queued = self._limits, self._queued[submission.urgent]
+        room = limits.urgent_queue_bytes if submission.urgent else limits.queue_bytes
+        if queued and queued + submission.size > room:
+            return False
+        self._unanswered.add(submission)
+        self._queued[submission.urgent] += submission.size
+        return True
+
+    def _leave(self, submission: Submission) -> None:
+        self._unanswered.remove(submission)
+        self._queued[submission.urgent] -= submission.size
 
     def next_to_admit(self) -> list[Submission]:
         with self._changed:
             self._changed.wait_for(lambda: self._arrived or self._closed)
-            taken = self._arrived.take(lambda each: each.size, self._limits.admission_bytes)
+            taken = self._arrived.take(lambda each: each.size / self._limits.admission_bytes, inf)
             self._admitting = bool(taken)
             return taken
 
@@ -125,18 +152,28 @@ class Sequencer:
             if not self._ready:
                 self._ready_since = time.monotonic()
             for submission in submissions:
-                if submission in self._unanswered:
+                if submission in self._unanswered and self._keeps_a_place(submission):
                     self._ready.add(submission)
                     self._ready_transactions += submission.transactions
                     self._ready_bytes += submission.size
             self._admitting = False
             self._changed.notify_all()
 
+    def _keeps_a_place(self, submission: Submission) -> bool:
+        """What only looked urgent needs room among the others."""
+        if submission.urgent and any(envelope.code for envelope in submission.admitted):
+            self._leave(submission)
+            submission.urgent = False
+            if not self._enter(submission):
+                submission.outcomes.set_exception(Busy(_FULL))
+                return False
+        return True
+
     def next_block(self) -> list[Submission]:
         with self._changed:
             while (delay := self._delay()) != 0:
                 self._changed.wait(delay)
-            taken = self._ready.take(lambda each: self._fill(each.transactions, each.size), 1)
+            taken = self._ready.take(lambda each: self._fill(each.transactions, each.size), 0.5)
             self._ready_bytes -= sum(submission.size for submission in taken)
             self._ready_transactions -= sum(submission.transactions for submission in taken)
             self._ready_since = time.monotonic()
@@ -177,8 +214,8 @@ class Sequencer:
     def _finish(self, block: list[Submission]) -> set[Submission]:
         with self._changed:
             answering = self._unanswered.intersection(block)
-            self._unanswered -= answering
-            self.queued_bytes -= sum(submission.size for submission in answering)
+            for submission in answering:
+                self._leave(submission)
             self._blocks_under_way -= 1
             self._changed.notify_all()
         return answering
@@ -194,7 +231,7 @@ class Sequencer:
         with self._changed:
             abandoned, self._unanswered = self._unanswered, set()
             self._arrived, self._ready = _Lane(), _Lane()
-            self._closed, self._admitting, self.queued_bytes = True, False, 0
+            self._closed, self._admitting, self._queued = True, False, Counter()
             self._changed.notify_all()
         for submission in abandoned:
             submission.outcomes.set_exception(error)

@@ -71,9 +71,7 @@ async def answering(
     application.middlewares.insert(0, metered)
     application.middlewares.insert(0, while_serving)
     # A compressed body would hold a thousand times the memory that its connection is charged.
-    runner = web.AppRunner(
-        application, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS, auto_decompress=False
-    )
+    runner = runner_of(application, SHUTDOWN_SECONDS, decompress=False)
     await runner.setup()
     try:
         async with accepting(listener, cast(web.Server, runner.server), tls):
