@@ -16,13 +16,26 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
     return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
 
 
-def runner_of(application: web.Application, shutdown_seconds: float) -> web.AppRunner:
+def runner_of(
+    application: web.Application, shutdown_seconds: float, *, decompress: bool = True
+) -> web.AppRunner:
     """It logs no request. aiohttp would log broken HTTP, with a traceback and perhaps a token."""
     log = logging.getLogger(__name__)
     log.addFilter(_is_our_fault)
     return web.AppRunner(
-        application, access_log=None, logger=log, shutdown_timeout=shutdown_seconds
+        application,
+        access_log=None,
+        logger=log,
+        shutdown_timeout=shutdown_seconds,
+        auto_decompress=decompress,
     )
+
+
+def with_allow(response: web.Response, error: web.HTTPClientError) -> web.Response:
+    """For an answer that stands in for aiohttp's own: a 405 must name the route's methods."""
+    if allowed := error.headers.get("Allow"):
+        response.headers["Allow"] = allowed
+    return response
 
 
 @asynccontextmanager

@@ -1,6 +1,7 @@
 import asyncio
 from pathlib import Path
 
+import aiohttp
 import pytest
 
 import sion
@@ -20,9 +21,14 @@ async def test_broken_http_gets_400_and_is_not_logged(node, caplog, rest):
     reader, writer = await asyncio.open_connection("127.0.0.1", int(node.url.rpartition(":")[2]))
     head = b"POST /v1/transactions HTTP/1.1\r\nHost: a\r\nContent-Type: application/json\r\n"
     writer.write(head + rest)
-    assert b" 400 " in (await reader.read()).partition(b"\r\n")[0]
+    assert b" 400 " in await reader.readline()
     writer.close()
     assert caplog.text == ""
+
+
+async def test_a_405_names_the_methods_that_the_route_takes(node):
+    async with aiohttp.request("GET", f"{node.url}/v1/transactions") as response:
+        assert (response.status, response.headers["Allow"]) == (405, "POST")
 
 
 def test_every_server_has_that_runner():

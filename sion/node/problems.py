@@ -9,6 +9,7 @@ from sion import api
 from sion.api.parameters import BadRequest
 from sion.api.routing import json_response
 from sion.errors import SionError
+from sion.listening import with_allow
 from sion.node.base import Node
 from sion.node.queries import Ambiguous, NotFound
 from sion.node.sequencer import Busy, Unavailable
@@ -28,7 +29,7 @@ def answer_errors(node: Node) -> Middleware:
             return json_response(api.Problem(message), 413)
         except web.HTTPClientError as error:
             message = f"{error.reason.lower()}; /v1/openapi.json lists the routes"
-            return json_response(api.Problem(message), error.status)
+            return with_allow(json_response(api.Problem(message), error.status), error)
         except Unavailable as error:
             return json_response(api.Problem(str(error), error.untaken), 503)
         except SionError as error:

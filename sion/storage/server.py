@@ -22,7 +22,7 @@ from sion.crypto.verifier import BatchVerifier
 from sion.errors import SionError
 from sion.ledger.deals import Deal
 from sion.ledger.fields import short
-from sion.listening import runner_of, served
+from sion.listening import runner_of, served, with_allow
 from sion.storage import retrieval
 from sion.storage.content import PIECE_BYTES, TreeHasher
 from sion.storage.desk import Desk
@@ -233,7 +233,7 @@ async def _refusals(
         return _json(api.Problem(refused.reason), refused.status)
     except web.HTTPClientError as error:
         reason = f"{error.reason.lower()}; this storage provider answers `sion storage fetch`"
-        return _json(api.Problem(reason), error.status)
+        return with_allow(_json(api.Problem(reason), error.status), error)
 
 
 def _json(message: msgspec.Struct, status: int = 200) -> web.Response:

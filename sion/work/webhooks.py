@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from aiohttp import web
-
 from sion.agent.vault import credential
 from sion.channels import Reading
 from sion.errors import SionError
