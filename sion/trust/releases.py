@@ -24,8 +24,9 @@ RELEASE_SCHEMA = "skill/v1"
 AUDIT_SCHEMA = "skill.audit/v1"
 KEY_PREFIX = "skill:"
 NAME_LENGTH_MAX = 64
+VERSION_LENGTH_MAX = 64
 NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
-VERSION = re.compile(r"[0-9A-Za-z][0-9A-Za-z.+_-]{0,63}")
+VERSION = re.compile(rf"[0-9A-Za-z][0-9A-Za-z.+_-]{{0,{VERSION_LENGTH_MAX - 1}}}")
 DESCRIPTION_BYTES_MAX = 16 << 10
 LOCATOR_BYTES_MAX = 2048
 NOTE_BYTES_MAX = 8 << 10
@@ -73,7 +74,8 @@ class Release(Struct, frozen=True, array_like=True, kw_only=True):
             raise BadRelease(f"{self.name[:80]!a} is no skill's name")
         if not VERSION.fullmatch(self.version):
             raise BadRelease(
-                f"{self.version[:80]!a} is no version; use up to 64 letters, digits and . + _ -"
+                f"{self.version[:80]!a} is no version; "
+                f"use up to {VERSION_LENGTH_MAX} letters, digits and . + _ -"
             )
         if self.bond is None and not self.audits:
             raise BadRelease("nothing would back the release; give --bond, --audits or both")

@@ -1,0 +1,105 @@
+"""The limits, each tied to its constant and to a test just past it. This writes docs/limits.md:
+
+    python -m tests.limits.registry
+
+The files `rows/*.txt` hold them. `# Subject` begins a group. A row is `what | limit | past it`,
+where `{module.NAME}` stands for that value in `sion`. With `:B` after the name it is shown in
+bytes, and with `:USD` in dollars. The indented lines below a row name its tests: a file,
+and a function without `test_`.
+"""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from pkgutil import resolve_name
+
+import click
+
+from sion.cli import cli
+from sion.ledger.money import USD
+
+PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
+FIGURE = re.compile(r"{([\w.]+)(?::(B|USD))?}")
+HEAD = "| Subject | What | Limit | Past it |\n|---|---|---|---|\n"
+
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_OPTIONS_TEST = ("limits/test_options.py", "a_number_just_past_an_options_range_is_refused")
+
+
+@dataclass
+class Row:
+    subject: str
+    what: str
+    limit: str
+    past_it: str
+    tests: list = field(default_factory=list)
+
+
+def rows():
+    found = []
+    for file in sorted((Path(__file__).parent / "rows").glob("*.txt")):
+        for line in filter(None, file.read_text().splitlines()):
+            if line.startswith("# "):
+                subject = line[2:]
+            elif line.startswith(" "):
+                found[-1].tests.append(tuple(line.split()))
+            else:
+                found.append(Row(subject, *line.split(" | ")))
+    return found
+
+
+def bounded_options(command=cli, path=()):
+    """Each command's words with an option of its whose numbers have an end."""
+    for option in command.params:
+        if isinstance(option.type, click.IntRange | click.FloatRange) and option.type.max:
+            yield path, option
+    if isinstance(command, click.Group):
+        context = click.Context(command)
+        for name in command.list_commands(context):
+            yield from bounded_options(command.get_command(context, name), (*path, name))
+
+
+def table():
+    lines, subject = [], None
+    for row in [*rows(), *_option_rows()]:
+        first = "" if row.subject == subject else f" **{row.subject}**"
+        cells = (FIGURE.sub(_figure, each) for each in (row.what, row.limit, row.past_it))
+        lines.append(f"|{first} | {' | '.join(cells)} |\n")
+        subject = row.subject
+    return HEAD + "".join(lines)
+
+
+def _option_rows():
+    commands = {}
+    for path, option in bounded_options():
+        if option.type.max < 2**62:  # larger ones are only the width of a number
+            key = max(option.opts, key=len), option.type.min, option.type.max
+            commands.setdefault(key, []).append(f"`{' '.join(path)}`")
+    for (name, least, most), names in sorted(commands.items()):
+        where = ", ".join(names) if len(names) <= 3 else f"{names[0]} and others"
+        limit = f"{_number(least)} to {_number(most)}"
+        yield Row("Options", f"`{name}` of {where}", limit, "Refused", [_OPTIONS_TEST])
+
+
+def _figure(match):
+    value = resolve_name(f"sion.{match[1]}")
+    if match[2] == "USD":
+        return f"{_number(value // USD)} USD"
+    if match[2] == "B":
+        for unit, size in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
+            if value % size == 0:
+                return f"{value // size} {unit}"
+        return f"{_number(value)} bytes"
+    return _number(value)
+
+
+def _number(value):
+    for base in (10, 2) if value >= 10**9 else ():
+        for power in range(64):
+            if base**power == value:
+                return f"{base}{str(power).translate(_RAISED)}"
+    return f"{value:,}".removesuffix(".0")
+
+
+if __name__ == "__main__":
+    PAGE.write_text(PAGE.read_text().partition(HEAD)[0] + table())

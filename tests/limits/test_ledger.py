@@ -1,0 +1,120 @@
+"""Limits of the ledger's and operators' values that their subjects' tests do not reach."""
+
+from contextlib import closing
+
+import msgspec
+import pytest
+from msgspec.structs import asdict
+
+from sion.client import task_files, units
+from sion.crypto.keys import PublicKeys
+from sion.errors import SionError
+from sion.ledger import claims, fields, operations, tasks, validators
+from sion.ledger.money import AMOUNT_MAX
+from sion.ledger.refusals import Refusal
+from sion.ledger.validators import Validator, ValidatorSet
+from sion.ops.operators import files, founding
+from sion.trust import listings, releases
+from tests.ledger.harness import Ledger, child, keys
+from tests.limits.edges import check_edge, file_of
+from tests.trust.test_releases import RELEASE
+
+ID = bytes(32)
+DUAL = keys("dual carol").public.encoded
+
+
+def ids(count):
+    return tuple(number.to_bytes(32, "big") for number in range(count))
+
+
+def dual_keys(number):
+    return DUAL[:-4] + number.to_bytes(4, "big")
+
+
+def release(**changes):
+    return releases.Release(**asdict(RELEASE) | changes)
+
+
+FIELDS = {
+    "card": (fields.CARD_BYTES_MAX, lambda n: operations.SetCard(ID, "x" * n)),
+    "payees": (fields.PAYEES_MAX, lambda n: operations.Narrow(ID, ids(n))),
+    "index key": (claims.INDEX_KEY_BYTES_MAX, lambda n: claims.IndexClaim("k" * n, ID)),
+    "attestations": (tasks.VERIFIERS_MAX, lambda n: tasks.SettleTask(ID, ID, ids(n))),
+    "spec": (task_files.DESCRIPTION_BYTES_MAX, lambda n: task_files.Spec("x" * n).encode()),
+    "listing": (listings.NAME_LENGTH_MAX, lambda n: listings.listing_name("x" * n)),
+    "release": (releases.NAME_LENGTH_MAX, lambda n: release(name="x" * n)),
+    "version": (releases.VERSION_LENGTH_MAX, lambda n: release(version="1" * n)),
+    "description": (releases.DESCRIPTION_BYTES_MAX, lambda n: release(description="x" * n)),
+    "locator": (releases.LOCATOR_BYTES_MAX, lambda n: release(locator="x" * n)),
+    "audits": (releases.CLAIMS_MAX, lambda n: release(audits=ids(n))),
+    "evidence": (releases.CLAIMS_MAX, lambda n: release(evidence=ids(n))),
+    "note": (releases.NOTE_BYTES_MAX, lambda n: releases.Audit(ID, ID, "x" * n)),
+    "pulses": (units.PULSES_MAX, lambda n: units.parse_pulses(str(n), 1000)),
+}
+
+
+@pytest.mark.parametrize("name", FIELDS)
+def test_a_field_at_its_limit_is_taken_and_one_more_is_refused(name):
+    limit, make = FIELDS[name]
+    check_edge(make, limit)
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    with closing(Ledger(tmp_path)) as opened:
+        yield opened
+
+
+def test_a_pulse_has_an_end(ledger):
+    def narrow(pulse):
+        return ledger.run("alice", operations.Narrow(ID, expires_at=pulse)).refusal
+
+    assert narrow(fields.PULSE_MAX) == Refusal.UNKNOWN_AGENT
+    assert narrow(fields.PULSE_MAX + 1) == Refusal.MALFORMED
+
+
+def test_a_spawn_has_only_so_many_children(ledger):
+    agent = ledger.register("agent")
+    most = (child(1),) * operations.CHILDREN_MAX
+    assert ledger.run("agent", operations.Spawn(agent, most)).ok
+    too_many = operations.Spawn(agent, (*most, child(1)))
+    assert ledger.run("agent", too_many).refusal == Refusal.MALFORMED
+
+
+def test_a_chain_has_only_so_many_validators():
+    def make(count):
+        return ValidatorSet(0, tuple(Validator(dual_keys(n), 1) for n in range(count)))
+
+    check_edge(make, validators.VALIDATORS_MAX, ValueError, "validators")
+
+
+@pytest.mark.parametrize(
+    ("limit", "rest"),
+    [
+        (validators.STAKE_MAX, lambda n: [n]),
+        (validators.ADDRESS_BYTES_MAX, lambda n: [1, "u" * n]),
+        (validators.ADDRESS_BYTES_MAX, lambda n: [1, "", "p" * n]),
+        (validators.CERTIFICATE_BYTES_MAX, lambda n: [1, "", "", bytes(n)]),
+    ],
+    ids=["stake", "url", "peer", "certificate"],
+)
+def test_a_validators_fields_have_limits(limit, rest):
+    check_edge(
+        lambda n: msgspec.convert([DUAL, *rest(n)], Validator), limit, msgspec.ValidationError
+    )
+
+
+def test_a_genesis_has_limits(monkeypatch):
+    monkeypatch.setattr(founding, "check_members", lambda _: None)
+
+    def assemble(amounts):
+        funds = [(PublicKeys(dual_keys(n)), amount) for n, amount in enumerate(amounts)]
+        return founding.assemble([Validator(DUAL, 1)], funds, 1000, 0)
+
+    check_edge(lambda n: assemble([1] * n), founding.ACCOUNTS_MAX, match="fund less")
+    check_edge(lambda n: assemble([n - 1, 1]), AMOUNT_MAX, match="fund less")
+
+
+def test_an_operators_file_has_a_size(tmp_path):
+    with pytest.raises(SionError, match="too large"):
+        files.read_any(file_of(tmp_path / "card.json", files.FILE_BYTES_MAX + 1))
