@@ -174,4 +174,7 @@ class Connection(asyncio.Protocol):
     def _leave_http(self, error: Exception | None) -> None:
         if http := self._http:
             self._http = http.transport = None  # or it would close the socket
+            if self._request and not self.is_being_served:
+                # At once, or a handler that is about to read would get aiohttp's RuntimeError.
+                self._request.content.set_exception(ConnectionResetError())
             asyncio.get_running_loop().call_soon(http.connection_lost, error)
