@@ -1,7 +1,6 @@
 """A node in a process of its own, killed and starved."""
 
 import asyncio
-import itertools
 import random
 import resource
 import signal
@@ -11,12 +10,10 @@ import sys
 
 import pytest
 
-from sion.client import USD, Client, NodeUnreachable, OutcomeUnknown, Transfer, Unseen, Wallet
+from sion.client import USD, Client, Transfer, Unseen
 from tests.actors import ALICE, BOB
 from tests.commands import SION, devnet_process
-
-FAUCET = Wallet.well_known("faucet")
-BOB_AT_GENESIS = 100_000 * USD
+from tests.node.kill_rig import Payer
 
 # The real command, with checkpoints and merges every few blocks so that kills land in them too.
 CHECKPOINTING_OFTEN = [
@@ -27,51 +24,13 @@ CHECKPOINTING_OFTEN = [
 ]
 
 
-class Payer:
-    """Sends bob batches of 1 micro-USD each, and a new account beside them, until the node dies."""
-
-    def __init__(self):
-        self.answered, self.in_doubt = {}, []
-
-    async def pay_until_it_stops(self, client, senders=3):
-        signer = await client.signer(FAUCET)
-
-        async def keep_paying():
-            while True:
-                batch = [Transfer(BOB.account, 1)] * 20 + [Transfer(random.randbytes(32), 1)]
-                signed = signer.sign(batch)
-                try:
-                    await self.submit(client, signed)
-                except (OutcomeUnknown, NodeUnreachable):
-                    self.in_doubt.append(signed)
-                    return
-
-        await asyncio.gather(*(keep_paying() for _ in range(senders)))
-
-    async def submit(self, client, signed):
-        results = await client.submit(signed)
-        assert all(result.ok for result in results)
-        self.answered[signed.envelope] = [result.outcome for result in results]
-
-    async def check_exactly_once(self, client):
-        recent = dict(itertools.islice(reversed(self.answered.items()), 50))
-        for first, *_ in recent.values():
-            assert (await client.transaction(first.digest)).outcome == first
-        while self.in_doubt:
-            await self.submit(client, self.in_doubt.pop())
-        assert await client.submit_envelopes(list(recent)) == list(recent.values())
-        proven = await client.light.account(BOB.account)
-        assert proven.value.balance == BOB_AT_GENESIS + 20 * len(self.answered)
-
-
 @pytest.mark.parametrize("program", [SION, CHECKPOINTING_OFTEN], ids=["log", "checkpoints"])
 async def test_every_answered_transaction_survives_kill_9_exactly_once(tmp_path, program):
     moments, payer = random.Random(9), Payer()
-    for _ in range(8):
+    for kills in range(8):
         with devnet_process(tmp_path / "chain", "--manual-clock", program=program) as node:
             async with Client(node.url, patience_seconds=0) as client:
-                if payer.answered:
-                    await payer.check_exactly_once(client)
+                await (payer.check_exactly_once if kills else payer.register)(client)
                 paying = asyncio.create_task(payer.pay_until_it_stops(client))
                 await asyncio.sleep(moments.uniform(0.2, 0.6))
                 assert node.stop(signal.SIGKILL)[0] == -signal.SIGKILL
@@ -91,6 +50,7 @@ async def test_a_full_disk_stops_the_node_cleanly(tmp_path, program):
     payer = Payer()
     with devnet_process(tmp_path / "chain", program=program, preexec_fn=limit_files) as node:
         async with Client(node.url, patience_seconds=0) as client:
+            await payer.register(client)
             await payer.pay_until_it_stops(client)
         code, errors = node.wait()
     assert code == 1

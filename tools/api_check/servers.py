@@ -60,7 +60,7 @@ async def validator(folder):
         with patch.object(replica, "BEHIND_SECONDS", 0.01):
             async with running_cluster(folder) as cluster:
                 real = await _fill_chain(cluster[0].url, folder)
-                short_of_quorum = cluster.decision(signers=(0,)).encode()
+                short_of_quorum = msgspec.msgpack.encode(cluster.decision(signers=(0,)))
                 real["decide"] = {"signed": [base64.b64encode(short_of_quorum).decode()]}
                 yield Server(cluster[0].url, real)
     finally:
