@@ -29,6 +29,7 @@ cdef class State:
     cdef int64_t floor_slot(self, const uint8_t* key, bint* exact) except -1 nogil
     cdef int want_slot(self, uint64_t slot) except -1 nogil
     cdef Entry* at_slot(self, uint64_t slot) except NULL nogil
+    cdef Entry* indexed(self, const uint8_t* key, uint64_t slot) except NULL nogil
     cdef Entry* new_entry(self, const uint8_t* key) except NULL nogil
     cdef Entry* add_unnumbered(self, const uint8_t* key, uint64_t below) except NULL nogil
     cdef int resize(self, Entry* entry, uint32_t length) except -1 nogil

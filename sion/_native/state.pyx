@@ -98,7 +98,7 @@ cdef class State:
             return entry
         cdef bint exact
         cdef uint64_t slot = self.floor_slot(key, &exact)
-        return self.at_slot(slot) if exact else self.add_unnumbered(key, slot)
+        return self.indexed(key, slot) if exact else self.add_unnumbered(key, slot)
 
     cdef int touch(self, Entry* entry) except -1 nogil:
         if not entry.dirty:
@@ -121,7 +121,7 @@ cdef class State:
             slot = self.floor_slot(wanted, &exact)
             if not exact:
                 return b""
-            entry = self.at_slot(slot)
+            entry = self.indexed(wanted, slot)
         return value_of(entry)[:entry.length]
 
     def put(self, bytes key, bytes value not None):
@@ -315,7 +315,19 @@ cdef class State:
                 raise DamagedState(f"the index of keys names slot {slot}, which the state lacks")
         self.want_slot(slot)
         self.load_wanted()
-        return <Entry*>self.tree.resident(0, slot >> PAGE_BITS).objects[slot % PAGE_SLOTS]
+        cdef void* entry = self.tree.resident(0, slot >> PAGE_BITS).objects[slot % PAGE_SLOTS]
+        if entry == NULL:
+            with gil:
+                raise DamagedState(f"the stored state ends before slot {slot}")
+        return <Entry*>entry
+
+    cdef Entry* indexed(self, const uint8_t* key, uint64_t slot) except NULL nogil:
+        """No root covers the index, and the validator trusts an object to be of its key's kind."""
+        cdef Entry* entry = self.at_slot(slot)
+        if memcmp(entry.small, key, KEY_SIZE):
+            with gil:
+                raise DamagedState(f"the index of keys names slot {slot} for another object")
+        return entry
 
     cdef int load_page(self, uint64_t index, const uint8_t* data, size_t size) except -1 nogil:
         cdef const uint8_t* leaves[PAGE_SLOTS]

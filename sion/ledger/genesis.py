@@ -22,10 +22,13 @@ class FundedAccount(Struct, frozen=True, array_like=True):
     keys: bytes
     balance: Amount
 
+    def __post_init__(self) -> None:
+        PublicKeys(self.keys)  # which checks them
+
 
 class Genesis(Struct, frozen=True, array_like=True):
     version: int
-    time_ms: int
+    time_ms: Annotated[int, Meta(ge=0, le=2**62)]
     pulse_ms: Annotated[int, Meta(ge=1)]
     validators: tuple[Validator, ...]
     accounts: tuple[FundedAccount, ...]

@@ -108,6 +108,17 @@ def test_a_page_that_is_missing_cut_or_altered_is_refused():
         assert stored.state.get(key) == b"value"
 
 
+@pytest.mark.parametrize(("slot", "size"), [(0, 3), (2, 3), (3, 3), (3, 4), (2**55, 3)])
+def test_an_index_that_names_the_wrong_slot_is_refused(slot, size):
+    stored, key = Stored(), b"\1" * 33
+    stored.block({key: b"own", b"\2" * 33: b"another's"})
+    stored.save()
+    slots = RunSet([sorted_run(key + slot.to_bytes(7), SLOT_RECORD_BYTES)])
+    for use in (State.get, lambda state, key: state.put(key, b"new")):
+        with pytest.raises(DamagedState, match=f"slot {slot}"):
+            use(State(size, stored.root, slots, stored.read), key)
+
+
 @pytest.mark.parametrize("key", [b"", b"\1" * 32, b"\1" * 34, bytes(33), b"\xff" * 33])
 def test_a_key_of_the_wrong_size_or_a_reserved_kind_is_refused(key):
     state = Stored().state

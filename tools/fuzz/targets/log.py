@@ -1,0 +1,53 @@
+"""The append log. An input says where to start and whether to mend checksums, and is the file."""
+
+import struct
+from contextlib import closing
+
+from blake3 import blake3
+
+from sion.store.files import StoreError
+from sion.store.log import FIRST_RECORD, FRAME_BYTES, AppendLog
+from targets import number, scratch
+
+
+def prepare(random):
+    seeds = []
+    with scratch() as folder, closing(AppendLog(folder / "log")) as log:
+        for size in (5, 0, 40, 300):
+            start = log.end
+            log.append([random.randbytes(size)])
+            content = log.path.read_bytes()
+            assert mended(content) == content
+            seeds += b"\0\0" + content, b"\0\1" + content[:-1]
+            seeds.append(bytes([start - FIRST_RECORD, 1]) + content)
+    return None, seeds
+
+
+def mended(content):
+    content, at = bytearray(content), FIRST_RECORD
+    while at + FRAME_BYTES <= len(content):
+        end = at + FRAME_BYTES + struct.unpack_from("<I", content, at + 4)[0]
+        key = bytes(content[FIRST_RECORD - 32 : FIRST_RECORD])
+        record = bytes(content[at + FRAME_BYTES : end])
+        content[at + 8 : at + FRAME_BYTES], at = blake3(record, key=key).digest(16), end
+    return bytes(content)
+
+
+def check(_, data):
+    start = FIRST_RECORD + number(data[:1])
+    content = mended(data[2:]) if number(data[1:2]) % 2 else data[2:]
+    with scratch() as folder:
+        path = folder / "log"
+        path.write_bytes(content)
+        try:
+            with closing(AppendLog(path)) as log:
+                records = list(log.recover(start))
+                end = log.end
+                log.append([b"next"])
+        except StoreError:
+            assert path.read_bytes() == content, "a refused log is untouched"
+            return
+        assert end == start + sum(FRAME_BYTES + len(record) for record in records)
+        assert path.read_bytes()[:end] == content[:end]
+        with closing(AppendLog(path)) as log:
+            assert list(log.recover(start)) == [*records, b"next"]
