@@ -32,6 +32,10 @@ class Tables:
         self._transaction = transaction
         self._tables = tables
 
+    def open(self, environment: "lmdb.Environment", table: str) -> None:
+        """Makes it if there is none. Later transactions have it too, if this one commits."""
+        self._tables[table] = environment.open_db(table.encode(), self._transaction)
+
     def get(self, table: str, key: bytes) -> bytes | None:
         value = self._transaction.get(key, db=self._tables[table])
         return None if value is None else bytes(value)
@@ -87,9 +91,8 @@ class Records:
             )
         try:
             self._check_length()
-            self._tables = {_FORMAT: self._open_table(_FORMAT)}
-            self.write(lambda opened: self._stamp(opened, version))
-            self._tables |= {name: self._open_table(name) for name in tables}
+            self._tables: dict[str, lmdb._Database] = {}
+            self.write(lambda opened: self._set_up(opened, version, tables))
         except BaseException:
             self.close()
             raise
@@ -170,14 +173,15 @@ class Records:
             if subprocess.run(command, capture_output=True, check=False).returncode:
                 raise StoreError(f"{path} is damaged: it was cut short; restore a backup")
 
-    def _open_table(self, name: str) -> "lmdb._Database":
-        return self._with_room(lambda: self._environment.open_db(name.encode()))
-
-    def _stamp(self, tables: Tables, version: int) -> None:
+    def _set_up(self, tables: Tables, version: int, names: Sequence[str]) -> None:
+        """In one transaction, or each new table would cost two fsyncs."""
+        tables.open(self._environment, _FORMAT)
         if found := tables.get(_FORMAT, b"version"):
             check_version(self._folder, int(found), version)
         else:
             tables.put(_FORMAT, b"version", str(version).encode())
+        for name in names:
+            tables.open(self._environment, name)
 
     def _with_room(self, attempt: Callable[[], T]) -> T:
         with self._translated_errors():
