@@ -4,11 +4,12 @@ import asyncio
 import os
 import re
 import shutil
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Hashable, Mapping
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
-from functools import lru_cache
-from typing import Any, TypeVar
+from functools import cache, lru_cache
+from itertools import count
+from typing import Any, TypeVar, cast
 
 import aiohttp
 import msgspec
@@ -49,7 +50,7 @@ class Answer(msgspec.Struct, frozen=True):
 
     def decoded(self, kind: type[T]) -> T:
         try:
-            return msgspec.json.decode(self.body, type=kind)
+            return cast("T", _decoder(cast("Hashable", kind)).decode(self.body))
         except (ValueError, RecursionError):
             raise _unexpected() from None
 
@@ -108,19 +109,26 @@ class Api:
 
     async def answers(self, url: URL, etag: str = "", share: Share = ALL) -> AsyncIterator[Answer]:
         """Each page, or none if the first still has `etag`."""
-        for _ in range(PAGES_MAX):
+        for number in count(1):
             answer = await self.request(url, etag=etag, share=share)
             if answer.status == 304:
                 return
             yield answer
-            if not (link := _NEXT.search(answer.headers.get("Link", ""))):
+            if not (following := self.page_after(answer, number)):
                 return
-            if not (following := self._own(link[1])):
-                raise GitHubError(
-                    f"GitHub's next page is not at {self._root}; check SION_GITHUB_API"
-                )
             url, etag = following, ""
-        raise GitHubError(f"GitHub's list has over {PAGES_MAX} pages, which is more than is read")
+
+    def page_after(self, page: Answer, number: int) -> URL | None:
+        """`number` is that page's, from 1."""
+        if not (link := _NEXT.search(page.headers.get("Link", ""))):
+            return None
+        if not (following := self._own(link[1])):
+            raise GitHubError(f"GitHub's next page is not at {self._root}; check SION_GITHUB_API")
+        if number >= PAGES_MAX:
+            raise GitHubError(
+                f"GitHub's list has over {PAGES_MAX} pages, which is more than is read"
+            )
+        return following
 
     async def download(self, path: str, bytes_max: int) -> bytes:
         """The end of the file to which `path` redirects."""
@@ -300,6 +308,11 @@ async def _token(base: URL) -> str:
     if not re.fullmatch(r"[!-~]+", token):
         raise ChannelError("the GitHub token has spaces or odd characters; copy it again")
     return token
+
+
+@cache
+def _decoder(kind: Any) -> "msgspec.json.Decoder[Any]":
+    return msgspec.json.Decoder(kind)
 
 
 @lru_cache(1)

@@ -82,6 +82,7 @@ class Poll:
         self._heads_left = api.pace.limits.heads_a_poll
         self._under_way: set[str] = set()
         self._seen: set[str] = set()
+        self._ready: dict[str, tuple[Reading, Cursor]] = {}
         self._trouble: str | None = None
 
     async def run(self, watches: Collection[str]) -> None:
@@ -216,10 +217,24 @@ class Poll:
                 elif share is BLIND and (wait := self._pace.long_wait(self._pace.rest, 1, share)):
                     self._trouble = str(Limited(wait))
         # Its place is free by now, so that others are read while this is written.
-        if read and watch in self._watched.cursors:
-            reading, cursor = read
-            await self._take(reading)
-            self._watched.cursors[watch] = cursor
+        if read:
+            if not self._ready:
+                self._tasks.create_task(self._give_ready())
+            self._ready[watch] = read
+        else:
+            self._finish(watch)
+
+    async def _give_ready(self) -> None:
+        """The readings that ended in one pass of the event loop, as one."""
+        ready, self._ready = self._ready, {}
+        kept = {watch: read for watch, read in ready.items() if watch in self._watched.cursors}
+        if kept:
+            await self._take(_joined([reading for reading, _ in kept.values()]))
+        self._watched.cursors.update((watch, cursor) for watch, (_, cursor) in kept.items())
+        for watch in ready:
+            self._finish(watch)
+
+    def _finish(self, watch: str) -> None:
         self._watched.busy.discard(watch)
         self._under_way.discard(watch)
 
@@ -244,3 +259,11 @@ class Poll:
                 cursor.retry_at = int(self._pace.now()) + pause
         troubles = {watch: trouble} if trouble or before.failures or before.checks_trouble else {}
         return Reading(events, {watch: encoded(cursor)}, troubles), cursor
+
+
+def _joined(readings: Sequence[Reading]) -> Reading:
+    return Reading(
+        [event for each in readings for event in each.events],
+        {watch: cursor for each in readings for watch, cursor in each.cursors.items()},
+        {watch: trouble for each in readings for watch, trouble in each.troubles.items()},
+    )

@@ -1,5 +1,6 @@
 """One reading of one repository, through the REST API."""
 
+import asyncio
 from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import TypeVar
@@ -115,13 +116,8 @@ class Reader:
         items: dict[int, Listed] = {}
         etag = mark.etag
         for again in range(_PASSES_MAX):
-            pages = []
-            async for page in self._api.answers(url, "" if again else etag, READING):
-                listed = page.decoded(kind)
-                pages.append((page.url, page.headers.get("ETag", "")))
-                items |= {item.id: item for item in listed}
-                if listed and listed[-1].updated_at.timestamp() < floor:
-                    break
+            listed, pages = await self._read_pages(url, "" if again else etag, kind, floor)
+            items |= {item.id: item for item in listed}
             etag = pages[0][1] if pages else etag
             # An item that is changed or deleted meanwhile can slip onto a page already read.
             if len(pages) <= 1 or await self._are_unchanged(pages[:-1]):
@@ -130,6 +126,25 @@ class Reader:
         is_long = len(items) > _LISTED_BEFORE_MOVING_ON and name in _QUERIES
         self.cursor.marks[name] = Mark(floor, read) if is_long else Mark(mark.since, read, etag)
         return [item for item in reversed(items.values()) if item.updated_at.timestamp() >= floor]
+
+    async def _read_pages(
+        self, url: URL, etag: str, kind: type[list[Listed]], floor: int
+    ) -> tuple[list[Listed], list[tuple[URL, str]]]:
+        """The items as far back as `floor`, and their pages' ETags. Neither, if `etag` holds."""
+        # The readers then send one after another, and not each between two others' decoding.
+        # With the CPU's caches warm, that saves a tenth of a busy poll.
+        await asyncio.sleep(0)
+        # Not `Api.answers`, since to leave an async generator early costs a task.
+        items: list[Listed] = []
+        pages: list[tuple[URL, str]] = []
+        while (page := await self._api.request(url, etag=etag, share=READING)).status != 304:
+            items += page.decoded(kind)
+            pages.append((page.url, page.headers.get("ETag", "")))
+            is_far_enough = items and items[-1].updated_at.timestamp() < floor
+            if is_far_enough or not (following := self._api.page_after(page, len(pages))):
+                break
+            url, etag = following, ""
+        return items, pages
 
     async def _are_unchanged(self, pages: list[tuple[URL, str]]) -> bool:
         for url, etag in pages:
