@@ -2,6 +2,7 @@ from collections.abc import Callable
 
 from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PrivateKey, MLDSA44PublicKey
 
+from bench import openssl
 from bench.peers import CONTEXT, mldsa_peer, numbered_message, raises_if_invalid
 from bench.timing import Work
 from sion._native import mldsa, simd
@@ -63,6 +64,10 @@ def test_mldsa_warm(compare, report):
     note(report, "mldsa_warm", "two threads", as_a_batch(warmed(threads=2)), peer)
     for label, options in other_verifiers().items():
         note(report, "mldsa_warm", label, as_a_batch(warmed(**options)), peer)
+    if openssl.is_installed():
+        keys = openssl.Keys()
+        keys.verify(ML_DSA, items[:512])
+        note(report, "mldsa_warm", openssl.name(), as_a_batch(keys), peer)
 
 
 def test_mldsa_cold(compare, report):
@@ -85,3 +90,6 @@ def test_mldsa_cold(compare, report):
     note(report, "mldsa_cold", "a new verifier, allocating its cache", filling, peer)
     for label, options in other_verifiers().items():
         note(report, "mldsa_cold", label, on_new_keys(**options), peer)
+    if openssl.is_installed():
+        anew = all_valid(lambda: openssl.Keys().verify(ML_DSA, batches[0]), COLD_BATCH_ITEMS)
+        note(report, "mldsa_cold", openssl.name(), anew, peer)

@@ -5,6 +5,7 @@ import random
 import pytest
 from pqcrypto.sign import slh_dsa_sha2_128f
 
+from bench import openssl
 from bench.peers import CONTEXT, numbered_message, slhdsa_peer
 from bench.timing import Work
 from sion._native import simd, slhdsa
@@ -33,8 +34,8 @@ def items():
     return signed
 
 
-def verifying(items, batch_size, **options):
-    verifier = BatchVerifier(threads=1, **options)
+def verifying(items, batch_size, verifier=None, **options):
+    verifier = verifier or BatchVerifier(threads=1, **options)
     batches = [items[start : start + batch_size] for start in range(0, len(items), batch_size)]
 
     def check(verdicts):
@@ -68,6 +69,8 @@ def test_slhdsa_verify(compare, report, items):
     others |= {path: verifying(items, len(items), simd=path) for path in OTHER_PATHS}
     if liboqs.is_installed():
         others["liboqs"] = verifying(items, len(items), backend="liboqs")
+    if openssl.is_installed():
+        others[openssl.name()] = verifying(items, len(items), openssl.Keys())
     for name, work in others.items():
         report.note("slhdsa_verify", f"{name} {beside(work, peer)}")
 
@@ -93,3 +96,7 @@ def test_slhdsa_sign(compare, report):
         with oqs.Signature(LIBOQS_MECHANISM, secret_key) as signer:
             work = signing(public_key, lambda message: signer.sign_with_ctx_str(message, CONTEXT))
             report.note("slhdsa_sign", f"liboqs {beside(work, peer)}")
+    if openssl.is_installed():
+        keys = openssl.Keys()
+        work = signing(public_key, lambda message: keys.sign(SCHEME, secret_key, message, CONTEXT))
+        report.note("slhdsa_sign", f"{openssl.name()} {beside(work, peer)}")
