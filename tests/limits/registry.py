@@ -15,6 +15,7 @@ from pkgutil import resolve_name
 
 import click
 
+from sion.channels.adapters import Rate
 from sion.cli import cli
 from sion.ledger.money import USD
 
@@ -82,7 +83,12 @@ def _option_rows():
 
 
 def _figure(match):
-    value = resolve_name(f"sion.{match[1]}")
+    owner, _, name = f"sion.{match[1]}".rpartition(".")
+    holder = resolve_name(owner)
+    value = holder[name] if isinstance(holder, dict) else getattr(holder, name)
+    if isinstance(value, tuple):
+        rates = [value] if isinstance(value, Rate) else value
+        return " and ".join(f"{count} in {_number(seconds)} s" for count, seconds in rates)
     if match[2] == "USD":
         return f"{_number(value // USD)} USD"
     if match[2] == "B":

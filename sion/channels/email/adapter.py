@@ -28,6 +28,7 @@ from sion.channels.splitting import Chunk
 MAIL_BYTES_MAX = 36 << 20
 HEADER_BYTES_MAX = 256 << 10
 POLL_SECONDS_MAX = 600
+CHAT_RATE = Rate(60, 3600)
 
 T = TypeVar("T")
 
@@ -58,7 +59,7 @@ class Email(Adapter):
 
     def rates_in(self, chat: str) -> Sequence[Rate]:
         """It slows an exchange with a robot that does not say that it is one."""
-        return (Rate(60, 3600),)
+        return (CHAT_RATE,)
 
     async def listen(self, inlet: Inlet) -> None:
         async with self._mailbox() as mailbox:

@@ -16,6 +16,8 @@ from sion.channels.slack.reading import Identity, Reader
 from sion.channels.slack.sockets import receive
 from sion.channels.splitting import Chunk
 
+CHAT_RATE = Rate(1, 1)
+
 _EMOJI = {Mark.SEEN: "eyes", Mark.ANSWERED: "white_check_mark", Mark.FAILED: "warning"}
 
 
@@ -54,7 +56,7 @@ class Slack(Adapter):
         await feed.run(receive(self._api, feed))
 
     def rates_in(self, chat: str) -> Sequence[Rate]:
-        return (Rate(1, 1),)
+        return (CHAT_RATE,)
 
     async def post(
         self, address: Address, chunk: Chunk, key: str, preview: str | None = None

@@ -14,6 +14,9 @@ from sion.channels.telegram.reading import place_of
 from sion.channels.telegram.shapes import File, Sent, User
 from sion.channels.telegram.updates import follow
 
+CHAT_RATE = Rate(1, 1)
+GROUP_RATE = Rate(20, 60)
+
 _REACTIONS = {Mark.SEEN: "👀", Mark.ANSWERED: "👌", Mark.FAILED: "😢"}
 _DRAFT = "draft"
 
@@ -35,7 +38,7 @@ class Telegram(Adapter):
         await follow(self._api, self._bot, inlet, self._moved, self._setting)
 
     def rates_in(self, chat: str) -> Sequence[Rate]:
-        return (Rate(1, 1), Rate(20, 60)) if _is_group(chat) else (Rate(1, 1),)
+        return (CHAT_RATE, GROUP_RATE) if _is_group(chat) else (CHAT_RATE,)
 
     async def post(
         self, address: Address, chunk: Chunk, key: str, preview: str | None = None

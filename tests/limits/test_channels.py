@@ -1,0 +1,97 @@
+"""Limits of the messengers that other tests do not go just past."""
+
+import asyncio
+
+import aiohttp
+import pytest
+from aiohttp import web
+from yarl import URL
+
+from sion.channels import MESSENGERS, SendFailed, Setting, inbox, messenger
+from sion.channels.discord import limits as discord
+from sion.channels.email import adapter as email
+from sion.channels.email import mime
+from sion.channels.messages import Attachment
+from sion.channels.pacing import Pacer
+from sion.channels.rest import Rest
+from sion.channels.slack import adapter as slack
+from sion.channels.splitting import chunks_of
+from sion.channels.telegram import adapter as telegram
+from tests.channels.made_up import message
+from tests.limits.edges import check_edge
+from tests.storage.rigs import site
+
+LEVEL = "Content-Type: multipart/mixed; boundary=b{0}\r\n\r\n--b{0}\r\n"
+
+
+def test_a_stored_message_is_cut():
+    for more in (0, 1):
+        text, context = "t" * inbox.TEXT_LENGTH_MAX, "c" * inbox.CONTEXT_LENGTH_MAX
+        files = (Attachment("a", "b"),) * (inbox.ATTACHMENTS_MAX + more)
+        given = message(text + "t" * more, id="1", context=context + "c" * more, attachments=files)
+        kept = inbox._storable(given, 0)
+        assert (kept.text, kept.context) == (text + "…" * more, context + "…" * more)
+        assert len(kept.attachments) == inbox.ATTACHMENTS_MAX
+
+
+async def test_a_services_answer_is_read_only_so_far():
+    async def answer(_):
+        return web.Response(body=bytes(10))
+
+    async with site(answer) as url, aiohttp.ClientSession() as session:
+        rest = Rest(session, "It", "BASE", "", ())
+        assert (await rest.exchange("GET", URL(url), bytes_max=10)).body == bytes(10)
+        with pytest.raises(SendFailed, match="larger than 9"):
+            await rest.exchange("GET", URL(url), bytes_max=9)
+
+
+def test_a_mail_is_parsed_only_within_limits(monkeypatch):
+    monkeypatch.setattr(mime, "LINES_MAX", 1000)
+    for limit, mail in (
+        (1000, lambda n: "\r\n" * n),
+        (mime.PARTS_MAX, lambda n: LEVEL.format(0) + "\r\nx" + "\r\n--b0\r\n\r\nx" * (n - 1)),
+        (mime.DEPTH_MAX, lambda n: "".join(map(LEVEL.format, range(n))) + "\r\nx"),
+    ):
+        check_edge(lambda n, mail=mail: mime.parse(mail(n).encode()), limit, mime.TooComplex)
+
+
+def test_a_mails_text_is_cut():
+    most = "x" * mime.TEXT_CHARACTERS_MAX
+    whole, cut = (mime.contents(mime.parse(f"\r\n{t}".encode()))[0] for t in (most, most + "y"))
+    assert whole == most
+    assert cut.startswith(f"{most} [cut at")
+
+
+@pytest.mark.parametrize("name", MESSENGERS)
+def test_a_message_is_split_one_past_its_messengers_limit(name):
+    markup, limit = messenger(name).markup, messenger(name).limit
+    room = limit.size_max - limit.measure(markup.render("x")) + 1
+    assert [len(list(chunks_of("x" * size, markup, limit))) for size in (room, room + 1)] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("in_all", "in_a_chat"),
+    [
+        *((messenger(name).rates, ()) for name in ("irc", "telegram")),
+        *(((), (each.CHAT_RATE,)) for each in (email, slack, telegram)),
+        ((), (telegram.GROUP_RATE,)),
+    ],
+)
+async def test_one_message_past_a_rate_waits(in_all, in_a_chat):
+    (rate,), waits = (*in_all, *in_a_chat), []
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    pacer = Pacer(in_all, lambda _: in_a_chat, Setting({}, lambda: sum(waits), sleep))
+    for expected in [[]] * rate.count_max + [[rate.seconds]]:
+        await pacer.send("chat", lambda: asyncio.sleep(0), rate.seconds)
+        assert waits == expected
+
+
+def test_one_request_too_many_to_discord_waits():
+    limits = discord.Limits(lambda: 100)
+    for _ in range(discord.REQUESTS_A_SECOND):
+        assert limits.wait_seconds("GET", "1") == 0
+        limits.spend()
+    assert limits.wait_seconds("GET", "1") == 1
