@@ -19,6 +19,7 @@ cdef enum:
     REPEAT_CODE = 0xFFFF
     DIGEST_RECORD = 40
     ACCOUNT_PREFIX = 8
+    TAG_AT = 8
 
 REPEAT = REPEAT_CODE
 DIGEST_RECORD_BYTES = DIGEST_RECORD
@@ -34,6 +35,10 @@ cdef struct Answer:
     const Kept* kept
     uint64_t position
     Verdict verdict
+
+
+cdef inline uint32_t index_in(uint32_t cell) noexcept nogil:
+    return cell % (1 << layout.INDEX_BITS) - 1
 
 
 cdef inline uint8_t* pack_number(uint8_t* out, uint64_t value) noexcept nogil:
@@ -78,24 +83,29 @@ cdef class BlockBuilder:
     # While the block runs
 
     cdef uint32_t* cell_of(self, const uint8_t* digest) noexcept nogil:
-        """The cell that holds one more than the digest's index, or the empty one that would."""
+        """The cell that holds one more than the digest's index, or the empty one that would.
+
+        A cell's top byte is one of its digest's, which saves looking at most other digests.
+        """
         cdef size_t at = mix(load(digest, 8), self.secret) & self.by_digest_mask
         while self.by_digest[at] and (
-            memcmp(self.kept[self.by_digest[at] - 1].member.digest, digest, 32)
+            self.by_digest[at] >> layout.INDEX_BITS != digest[TAG_AT]
+            or memcmp(self.kept[index_in(self.by_digest[at])].member.digest, digest, 32)
         ):
             at = (at + 1) & self.by_digest_mask
         return self.by_digest + at
 
     cdef uint64_t position_of(self, const uint8_t* digest) noexcept nogil:
         cdef uint32_t found = self.cell_of(digest)[0]
-        return self.height << layout.INDEX_BITS | (found - 1) if found else 0
+        return self.height << layout.INDEX_BITS | index_in(found) if found else 0
 
     cdef Kept* keep(self, const Member* member, uint32_t fee) except NULL nogil:
         cdef Kept* kept = self.kept + self.transactions
         cdef uint64_t position = self.height << layout.INDEX_BITS | self.transactions
         kept.member, kept.fee = member, fee
         self.transactions += 1
-        self.cell_of(member.digest)[0] = self.transactions
+        cdef uint32_t tag = member.digest[TAG_AT]
+        self.cell_of(member.digest)[0] = tag << layout.INDEX_BITS | self.transactions
         self.horizon = max(self.horizon, load(member.body + layout.BODY_VALID_UNTIL, 8))
         (<Answer*>extend(&self.answers, sizeof(Answer)))[0] = Answer(
             member, kept, position, refuse(0)

@@ -12,7 +12,7 @@ cdef extern from "bytes.h" nogil:
     uint64_t load_big "sion_load_big"(const uint8_t* source, int width)
     void store_big "sion_store_big"(uint8_t* target, uint64_t value, int width)
     uint64_t mix "sion_mix"(uint64_t a, uint64_t b)
-    void prefetch "__builtin_prefetch"(const void* address)
+    void prefetch "sion_prefetch"(const void* address)
 
 
 # All zeros is an empty buffer. Its owner calls `release`. Growing moves `data`.

@@ -13,11 +13,12 @@ from libc.stdlib cimport free, qsort
 from libc.string cimport memcmp, memcpy, memset
 
 from sion._native.buffers cimport (
-    allocate, append, contents, exactly, extend, load, load_big, release, store, store_big
+    allocate, append, contents, exactly, extend, load, load_big, prefetch, release, store, store_big
 )
 from sion._native.merkle cimport hash_many
 from sion._native.table cimport (
-    INLINE_VALUE_MAX, KEY_SIZE, table_add, table_get, table_remove, table_reserve
+    INLINE_VALUE_MAX, KEY_SIZE, expect_entry, table_add, table_expect, table_get, table_guess,
+    table_remove, table_reserve
 )
 from sion._native.tree cimport PAGE_BITS, PAGE_SLOTS, page_key
 
@@ -31,6 +32,7 @@ cdef enum:
     FIRST_KIND_WITHOUT_MONEY = 64
     SLOT_SIZE = 7
     LANES_BATCH = 256
+    LOOKAHEAD = 16
     ENTRY_OVERHEAD = 64  # the allocator's header and the table's cells
 
 KEY_BYTES = KEY_SIZE
@@ -248,10 +250,16 @@ cdef class State:
         cdef uint8_t[LANES_BATCH][32] digests
         cdef uint64_t change = 0
         cdef Entry* entry
+        cdef Page* page
         while left:
             lanes = min(left, <size_t>LANES_BATCH)
             for index in range(lanes):
+                if index + LOOKAHEAD < left:
+                    expect_entry(touched[index + LOOKAHEAD].entry)
                 entry = touched[index].entry
+                page = self.tree.resident(0, entry.slot >> PAGE_BITS)
+                prefetch(&page.unsaved)
+                prefetch(page.nodes[PAGE_SLOTS + entry.slot % PAGE_SLOTS])
                 leaves[index], lengths[index] = entry.leaf, VALUE_AT + entry.length
                 change += money_in(entry) - touched[index].money_before
                 entry.dirty = False
@@ -274,7 +282,7 @@ cdef class State:
     cdef int want(self, const uint8_t* key) except -1 nogil:
         cdef bint exact
         cdef uint64_t slot
-        if table_get(&self.table, key) == NULL:
+        if table_guess(&self.table, key) == NULL:
             slot = self.floor_slot(key, &exact)
             if exact:
                 self.want_slot(slot)
@@ -339,6 +347,7 @@ cdef class State:
             at += 4 + <size_t>lengths[count]
             if lengths[count] < VALUE_AT or at > size:
                 break  # the page then fails its check against the root
+            table_expect(&self.table, leaves[count])
             count += 1
         memset(digests, 0, sizeof(digests))
         hash_many(object_key, leaves, lengths, count, digests[0])

@@ -4,7 +4,7 @@ from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcmp
 
-from sion._native.buffers cimport allocate, load, mix
+from sion._native.buffers cimport allocate, load, mix, prefetch
 
 cdef enum:
     KEY_SIZE = 33  # a kind and an id
@@ -53,6 +53,24 @@ cdef inline Entry* table_get(const Table* table, const uint8_t* key) noexcept no
                 break
         at = (at + 1) & table.mask
     return table.cells[at].entry
+
+
+cdef inline void table_expect(const Table* table, const uint8_t* key) noexcept nogil:
+    prefetch(table.cells + (hash_key(table, key) & table.mask))
+
+
+cdef inline Entry* table_guess(const Table* table, const uint8_t* key) noexcept nogil:
+    """By the hash alone, so that it waits for no entry. It is wrong once in 2**64."""
+    cdef uint64_t wanted = hash_key(table, key)
+    cdef size_t at = wanted & table.mask
+    while table.cells[at].entry != NULL and table.cells[at].hash != wanted:
+        at = (at + 1) & table.mask
+    return table.cells[at].entry
+
+
+cdef inline void expect_entry(const Entry* entry) noexcept nogil:
+    prefetch(entry)
+    prefetch(<const uint8_t*>(entry + 1) - 1)
 
 
 cdef inline void table_place(Table* table, Cell cell) noexcept nogil:

@@ -9,7 +9,7 @@ from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcmp, memcpy, memset
 
-from sion._native.buffers cimport allocate, append, exactly, extend, release
+from sion._native.buffers cimport allocate, append, exactly, extend, prefetch, release
 from sion._native.merkle cimport hash_many, hash_packed
 
 from blake3 import blake3
@@ -18,6 +18,7 @@ from sion.errors import SionError
 
 cdef enum:
     LANES_BATCH = 256
+    LOOKAHEAD = 16
 
 DEPTH = TIERS * PAGE_BITS
 NODE_KEY = blake3(derive_key_context="sion 1 state node").digest()
@@ -166,8 +167,10 @@ cdef class PagedTree:
         """Replaces the changed nodes, which are all on one level, with their hashed parents."""
         cdef Node* nodes = <Node*>self.changed.data
         cdef Node parent
-        cdef size_t count = 0, index, start = 0, lanes
-        for index in range(self.changed.size // sizeof(Node)):
+        cdef size_t changed = self.changed.size // sizeof(Node), count = 0, index, start = 0, lanes
+        for index in range(changed):
+            if index + LOOKAHEAD < changed:
+                prefetch(&nodes[index + LOOKAHEAD].page.queued)
             parent = Node(nodes[index].page, nodes[index].number // 2)
             if not (parent.page.queued >> parent.number) & 1:
                 parent.page.queued |= <uint64_t>1 << parent.number
@@ -183,6 +186,7 @@ cdef class PagedTree:
             for index in range(lanes):
                 parent = nodes[start + index]
                 pairs[index], lengths[index] = parent.page.nodes[2 * parent.number], 64
+                prefetch(parent.page.nodes[parent.number])
             hash_many(node_key, pairs, lengths, lanes, digests[0])
             for index in range(lanes):
                 parent = nodes[start + index]

@@ -15,7 +15,7 @@ from sion._native.envelope cimport Envelope, Member, Parsed, Verdict, refuse, re
 from sion._native.merkle cimport hash_packed
 from sion._native.runs cimport RunSet
 from sion._native.state cimport State, value_of
-from sion._native.table cimport KEY_SIZE, Entry
+from sion._native.table cimport KEY_SIZE, Entry, expect_entry, table_expect, table_guess
 
 cdef enum:
     LOOKAHEAD = 8
@@ -44,6 +44,15 @@ cdef inline bint same(const uint8_t* left, const uint8_t* right) noexcept nogil:
 
 cdef inline uint64_t figure_of(const uint8_t* identifier) noexcept nogil:
     return load(identifier, 8)
+
+
+cdef inline const uint8_t* receiver_of(const Member* member) noexcept nogil:
+    """Of a transfer or a payment."""
+    if member.body[layout.BODY_OPERATION] == layout.TRANSFER:
+        return member.payload + layout.TRANSFER_TO
+    if member.body[layout.BODY_OPERATION] == layout.PAY:
+        return member.payload + layout.PAY_PAYEE
+    return NULL
 
 
 cdef bint allows_payee(Entry* limits, int flag_at, const uint8_t* payee) noexcept nogil:
@@ -151,6 +160,26 @@ cdef class Validator:
         memcpy(key + 1, identifier, 32)
         return self.state.want(key)
 
+    cdef void expect_receiver(
+        self, const Parsed* envelope, size_t index, bint is_next
+    ) noexcept nogil:
+        """Among many accounts, finding one is two cache misses: its cell, and next its entry."""
+        if index >= envelope.count or envelope.verdict.code:
+            return
+        cdef const uint8_t* receiver = receiver_of(envelope.members + index)
+        cdef uint8_t[KEY_SIZE] key
+        cdef Entry* entry
+        if receiver == NULL:
+            return
+        key[0] = layout.ACCOUNT
+        memcpy(key + 1, receiver, 32)
+        if not is_next:
+            table_expect(&self.state.table, key)
+            return
+        entry = table_guess(&self.state.table, key)
+        if entry != NULL:
+            expect_entry(entry)
+
     cdef int want_objects(self, const Parsed* envelope) except -1 nogil:
         """Names what an envelope will surely read, so the block's pages load in one go."""
         cdef const Member* member
@@ -158,6 +187,7 @@ cdef class Validator:
         cdef const uint8_t* sender = NULL
         cdef size_t index
         for index in range(0 if envelope.verdict.code else envelope.count):
+            self.expect_receiver(envelope, index + 2 * LOOKAHEAD, False)
             member = envelope.members + index
             if not same(sender, member.body + layout.BODY_SENDER):
                 sender = member.body + layout.BODY_SENDER
@@ -193,6 +223,8 @@ cdef class Validator:
         if envelope.count == 0 and envelope.verdict.code:
             self.block.reject(NULL, envelope.verdict)
         for index in range(envelope.count):
+            self.expect_receiver(envelope, index + LOOKAHEAD, False)
+            self.expect_receiver(envelope, index + LOOKAHEAD // 2, True)
             if index + LOOKAHEAD < envelope.count:
                 member = envelope.members + index + LOOKAHEAD
                 self.executed.expect_digest(
@@ -268,13 +300,11 @@ cdef class Validator:
             self.store_keys(member.body + layout.BODY_KEYS, member.keys_size)
 
         cdef Verdict verdict
-        cdef const uint8_t* receiver
+        cdef const uint8_t* receiver = receiver_of(member)
         if member.body[layout.BODY_OPERATION] == layout.TRANSFER:
             self.transfer(member.payload, sender, &verdict)
-            receiver = member.payload + layout.TRANSFER_TO
         elif member.body[layout.BODY_OPERATION] == layout.PAY:
             self.pay(member, sender, kept, &verdict)
-            receiver = member.payload + layout.PAY_PAYEE
         else:
             with gil:
                 return self.apply_rule(member)

@@ -33,6 +33,12 @@ static inline void sion_store_big(uint8_t *to, uint64_t value, int width) {
     sion_store(to, __builtin_bswap64(value << (64 - 8 * width)), width);
 }
 
+/* Without the empty statement, GCC drops a call to a function that only prefetches. */
+static inline void sion_prefetch(const void *address) {
+    __builtin_prefetch(address);
+    __asm__ volatile("");
+}
+
 /* Both halves of a 128-bit product folded together: the mixing step of the hash tables. */
 static inline uint64_t sion_mix(uint64_t a, uint64_t b) {
 #ifdef __SIZEOF_INT128__
