@@ -15,6 +15,7 @@ EXTENSIONS = {
     "merkle": ["blake3"],
     "mldsa": ["mldsa"],
     "slhdsa": ["slhdsa"],
+    "packing": [],
     "runs": [],
     "tree": [],
     "state": [],

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from sion import api
+from sion._native.packing import pack, unpack
 from sion.crypto.hashing import NO_DIGEST, Domain
 from sion.crypto.keys import HASH_SIGNATURE_BYTES, LATTICE_SIGNATURE_BYTES, SigningKeys
 from sion.crypto.verifier import BatchVerifier
@@ -15,6 +16,7 @@ from sion.ledger.fields import Id, decode_canonical
 from sion.ledger.governance import SignedDecision
 from sion.ledger.transactions import PROTOCOL_VERSION, ChainDomains
 from sion.ledger.validators import ValidatorSet
+from sion.node.cluster.log import ENTRY_BYTES_MAX
 from sion.node.sequencer import queued_size
 
 _ENTRY = Domain("entry")
@@ -41,7 +43,7 @@ class Entry(Struct, frozen=True, array_like=True):
         return decision + sum(map(queued_size, self.requests))
 
     def signed(self, keys: SigningKeys, domains: ChainDomains) -> bytes:
-        body = msgspec.msgpack.encode(self)
+        body = pack(msgspec.msgpack.encode(self))
         signature = keys.sign(_ENTRY.digest(body), domains.entry)
         return _FRONT.pack(PROTOCOL_VERSION, self.author, signature) + body
 
@@ -59,7 +61,7 @@ def read_entry(
     ):
         return None
     try:
-        entry = decode_canonical(body, Entry)
+        entry = decode_canonical(unpack(body, ENTRY_BYTES_MAX), Entry)
     except ValueError:
         return None
     return entry if (entry.epoch, entry.author) == (validators.epoch, author) else None

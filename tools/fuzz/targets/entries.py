@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import msgspec
 
+from sion._native.packing import pack, unpack
 from sion.ledger.genesis import Genesis
 from sion.ledger.governance import Decision, Restart, SignedDecision
 from sion.ledger.headers import BadProof, Header
@@ -12,10 +13,11 @@ from sion.node.cluster import etcd_values
 from sion.node.cluster.entries import Entry, read_entry
 from sion.node.cluster.log import ENTRY_BYTES_MAX
 from sion.node.cluster.rounds import Round, is_timely
-from targets import Credulous, number
+from targets import Credulous, number, tight
+from tests._native.test_packing import plainly_unpacked, unpacked_or_none
 from tests.ledger.harness import genesis_of
 
-VALUE, ENTRY, GENESIS = range(3)
+VALUE, ENTRY, GENESIS, PACKED = range(4)
 CHAIN = genesis_of({"alice": 1})
 DOMAINS, VALIDATORS = ChainDomains(CHAIN.chain_id), CHAIN.first_validators
 SIGNATURE = bytes(2420 + 17088)
@@ -34,11 +36,12 @@ def prepare(random):
         *(bytes([VALUE]) + value for value in values),
         *(bytes([ENTRY, 1, 0, 0]) + msgspec.msgpack.encode(entry) for entry in entries),
         bytes([GENESIS]) + CHAIN.encode(),
+        bytes([PACKED]) + pack(random.randbytes(20) * 30),
     ]
 
 
 def check(_, data):
-    (check_value, check_entry, check_genesis)[number(data[:1]) % 3](data[1:])
+    (check_value, check_entry, check_genesis, check_packed)[number(data[:1]) % 4](data[1:])
 
 
 def check_value(value):
@@ -51,7 +54,7 @@ def check_value(value):
 
 
 def check_entry(data):
-    entry = read_entry(data[:3] + SIGNATURE + data[3:], VALIDATORS, DOMAINS, Credulous())
+    entry = read_entry(data[:3] + SIGNATURE + pack(data[3:]), VALIDATORS, DOMAINS, Credulous())
     if entry is None:
         return
     assert msgspec.msgpack.encode(entry) == data[3:]
@@ -66,6 +69,11 @@ def check_entry(data):
     if entry.decision:
         with suppress(BadProof):
             entry.decision.check(CHAIN.chain_id, VALIDATORS, Credulous())
+
+
+def check_packed(data):
+    assert unpacked_or_none(tight(data)) == plainly_unpacked(data)
+    assert unpack(tight(pack(tight(data))), len(data)) == data
 
 
 def check_genesis(data):
