@@ -356,6 +356,8 @@ class Chain:
             self._seal_genesis()
         if self.head.chain_id != self.domains.chain_id:
             raise StoreError(f"{storage.log.path.parent} holds the blocks of another genesis")
+        if checkpoint and checkpoint.log_end < storage.log.path.stat().st_size:
+            self.history.check_end(self.head.height, checkpoint.log_end)
 
         for record in storage.log.recover(self._snapshot_log_end):
             header = Header.decode(record[:HEADER_BYTES])

@@ -13,6 +13,7 @@ from itertools import pairwise
 
 from sion._native.block import ACCOUNT_PREFIX_BYTES
 from sion._native.merkle import hash_each
+from sion._native.tree import DamagedState
 from sion.crypto import merkle
 from sion.crypto.keys import KeyPolicy
 from sion.ledger.claims import ClaimIssued, IssueClaim
@@ -146,6 +147,13 @@ class History:
     def record(self, height: int) -> bytes:
         """A block as the log has it: its header, then its entries."""
         return self._log.check(self._offset(height) - FRAME_BYTES)
+
+    def check_end(self, height: int, log_end: int) -> None:
+        """That a block ends where its checkpoint says, which no checksum covers."""
+        offset = int.from_bytes(self._get(_offset_key(height)), "little")
+        if self._log.end_of(offset) != log_end:
+            self._log.check(offset)
+            raise DamagedState(f"the checkpoint does not end where block {height} does")
 
     def header_proof(self, height: int, head: Header) -> list[bytes]:
         if height >= head.height:

@@ -43,7 +43,10 @@ class AppendLog:
         os.close(self._descriptor)
 
     def recover(self, start: int) -> Iterator[bytes]:
-        """The durable records from `start` on. Cuts off a last one that a crash left unfinished."""
+        """The durable records from `start` on. Cuts off a last one that a crash left unfinished.
+
+        A record must begin at `start`, or the rest of the last one would pass for such a one.
+        """
         size = os.fstat(self._descriptor).st_size
         if start > size:
             raise StoreError(f"{self.path} has lost its end; restore it from a backup")
@@ -83,6 +86,11 @@ class AppendLog:
     def append_many(self, records: Sequence[bytes]) -> None:
         """With one sync. Only for a log that is thrown away if a crash interrupts this."""
         self._write([b"".join(part for each in records for part in (self._frame([each]), each))])
+
+    def end_of(self, offset: int) -> int:
+        """Where the record at `offset` says that it ends."""
+        length: int = _FRAME.unpack(self.read(offset, FRAME_BYTES))[1]
+        return offset + FRAME_BYTES + length
 
     def first_record(self) -> bytes | None:
         """None unless there is one, and it is whole."""

@@ -12,7 +12,7 @@ from sion.errors import SionError
 from sion.ledger import rules
 from sion.ledger.chain import BrokenInvariant, Chain, Limits
 from sion.ledger.operations import Suspend, Transfer
-from sion.ledger.storage import STORAGE_VERSION, read_genesis, write_genesis
+from sion.ledger.storage import STORAGE_VERSION, read_checkpoint, read_genesis, write_genesis
 from sion.store.files import InUse, StoreError
 from sion.store.index import SortedIndex
 from sion.store.records import Records
@@ -191,6 +191,20 @@ def test_damaged_state_names_the_way_out_which_works(ledger, table, key):
     keep_only_the_log(ledger)
     ledger.open()
     assert contents(ledger) == before
+
+
+def test_a_checkpoint_that_ends_within_its_block_does_not_cut_the_log(ledger):
+    grow(ledger, 2)
+    ledger.close()
+    log = (ledger.folder / "blocks.log").read_bytes()
+    with stored_records(ledger) as records:
+        early = msgspec.structs.replace(records.read(read_checkpoint), log_end=len(log) - 3)
+        records.write(
+            lambda tables: tables.put("checkpoint", b"latest", msgspec.msgpack.encode(early))
+        )
+    with pytest.raises(DamagedState, match="does not end where block 2 does"):
+        ledger.open()
+    assert (ledger.folder / "blocks.log").read_bytes() == log
 
 
 @pytest.mark.parametrize("index", ["slots", "digests", "accounts"])

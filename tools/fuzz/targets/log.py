@@ -1,4 +1,4 @@
-"""The append log. An input says where to start and whether to mend checksums, and is the file."""
+"""The append log. An input says at which record to start and whether to mend checksums, and is the file."""
 
 import struct
 from contextlib import closing
@@ -13,13 +13,12 @@ from targets import number, scratch
 def prepare(random):
     seeds = []
     with scratch() as folder, closing(AppendLog(folder / "log")) as log:
-        for size in (5, 0, 40, 300):
-            start = log.end
+        for at, size in enumerate((5, 0, 40, 300)):
             log.append([random.randbytes(size)])
             content = log.path.read_bytes()
             assert mended(content) == content
             seeds += b"\0\0" + content, b"\0\1" + content[:-1]
-            seeds.append(bytes([start - FIRST_RECORD, 1]) + content)
+            seeds.append(bytes([at, 1]) + content)
     return None, seeds
 
 
@@ -34,8 +33,10 @@ def mended(content):
 
 
 def check(_, data):
-    start = FIRST_RECORD + number(data[:1])
     content = mended(data[2:]) if number(data[1:2]) % 2 else data[2:]
+    start = FIRST_RECORD
+    for _ in range(number(data[:1]) % 8):
+        start += FRAME_BYTES + number(content[start + 4 : start + 8])
     with scratch() as folder:
         path = folder / "log"
         path.write_bytes(content)
