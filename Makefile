@@ -11,13 +11,16 @@ WORKERS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 
 NATIVE := $(shell find sion/_native -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
 
-.PHONY: demo test lint format bench constraints clean
+.PHONY: demo test sanitize lint format bench constraints clean
 
 demo: $(VENV)/built
 	@sion demo
 
 test: $(VENV)/built
 	pytest $(if $(ONLY),-k '$(ONLY)',--numprocesses $(WORKERS) --maxprocesses 8 --dist worksteal)
+
+sanitize: $(VENV)/built
+	python tools/sanitize.py
 
 lint: $(VENV)/built
 	ruff check

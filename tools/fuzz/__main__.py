@@ -16,12 +16,17 @@ from pathlib import Path
 from random import Random
 from secrets import randbelow
 
-import building
 import click
 
-sys.path.insert(0, str(building.ROOT))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-HERE = Path(__file__).resolve().parent
+from tools import sanitize
+
+HERE, HOME = Path(__file__).resolve().parent, sanitize.ROOT / "build" / "fuzz"
+SOURCE, ATHERIS = HOME / "source", HOME / "atheris"
+RUNTIME = ATHERIS / "asan_with_fuzzer.so"
+REQUIREMENT = "atheris==3.0.0"
+
 TARGETS = sorted(path.stem for path in (HERE / "targets").glob("[a-z]*.py"))
 HANG_SECONDS = 30
 MEMORY_MB_MAX = 3072
@@ -30,9 +35,16 @@ _PROGRESS = re.compile(r"^#(\d+)\s+(\w+)\s+cov: (\d+)", re.MULTILINE)
 _EXECUTIONS = re.compile(r"stat::number_of_executed_units: (\d+)")
 
 
+def set_up() -> None:
+    sanitize.build(SOURCE, FUZZING="1")
+    if not RUNTIME.exists():
+        pip = sys.executable, "-m", "pip", "install", "--quiet"
+        sanitize.run("installing atheris", *pip, "--target", ATHERIS, REQUIREMENT)
+
+
 def prepare(target: str, seed: int) -> Path:
     """Makes the seeds here, with the ordinary build, since that signs many times faster."""
-    folder = Path(tempfile.mkdtemp(prefix=f"{target}-{seed}-", dir=building.HOME))
+    folder = Path(tempfile.mkdtemp(prefix=f"{target}-{seed}-", dir=HOME))
     fixture, seeds = import_module(f"targets.{target}").prepare(Random(seed))
     (folder / "fixture").write_bytes(pickle.dumps((target, fixture)))
     (folder / "corpus").mkdir()
@@ -49,7 +61,8 @@ def work(folder: Path, *arguments: str | Path, **streams: object) -> int:
         "-print_funcs=0",
     )
     command = sys.executable, HERE / "worker.py", folder / "fixture", *options, *arguments
-    return subprocess.run(command, cwd=folder, env=building.environment(), **streams).returncode
+    environment = sanitize.environment(RUNTIME, SOURCE, ATHERIS, HERE, sanitize.ROOT)
+    return subprocess.run(command, cwd=folder, env=environment, **streams).returncode
 
 
 def fuzz(target: str, seed: int, minutes: float) -> bool:
@@ -95,7 +108,7 @@ def fuzz(target: str, seed: int, minutes: float) -> bool:
 def main(targets: tuple[str, ...], seed: int | None, minutes: float, replay: Path | None) -> None:
     if replay and not replay.with_name("fixture").exists():
         raise click.UsageError(f"{replay} needs the file `fixture` of its run beside it")
-    building.set_up()
+    set_up()
     if replay:
         sys.exit(bool(work(replay.parent, replay)))
     seed = randbelow(1_000_000) if seed is None else seed

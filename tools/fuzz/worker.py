@@ -8,14 +8,14 @@ from importlib import import_module
 from pathlib import Path
 
 import atheris
-import building
 
 with atheris.instrument_imports(include=["sion"], enable_loader_override=False):
     target, fixture = pickle.loads(Path(sys.argv.pop(1)).read_bytes())
     check = import_module(f"targets.{target}").check
 
+instrumented = Path(atheris.__file__).parents[2] / "source"
 for name, module in sys.modules.items():
-    if name.startswith("sion.") and not Path(module.__file__).is_relative_to(building.SOURCE):
+    if name.startswith("sion.") and not Path(module.__file__).is_relative_to(instrumented):
         sys.exit(f"{name} is not the instrumented one: {module.__file__}")
 
 gc.freeze()

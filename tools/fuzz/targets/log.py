@@ -1,4 +1,4 @@
-"""The append log. An input says at which record to start and whether to mend checksums, and is the file."""
+"""The append log. An input names a first record, may mend checksums, and has the file."""
 
 import struct
 from contextlib import closing
