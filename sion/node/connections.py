@@ -10,11 +10,11 @@ import socket
 import ssl
 from collections import OrderedDict
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import cast
 
 import msgspec
-from aiohttp import web
+from aiohttp import StreamReader, web
 from aiohttp.typedefs import Handler
 
 from sion import api
@@ -23,6 +23,7 @@ CONNECTIONS_MAX = 2048
 HELD_BYTES_MAX = 128 << 20
 """Of unfinished requests and unread answers. Each connection is so sure of 64 KiB."""
 
+_PIECE_BYTES = 32 << 10
 _PROBLEM = msgspec.json.encode(api.Problem("the node is busy; send the same bytes again shortly"))
 _BUSY = (
     b"HTTP/1.1 429 Too Many Requests\r\nRetry-After: 1\r\nConnection: close\r\n"
@@ -82,14 +83,40 @@ async def accepting(
 @web.middleware
 async def metered(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Tells a request's connection of it."""
-    if request.transport is None or request.transport.is_closing():
+    if not (connection := _connection_of(request)):
         raise web.HTTPRequestTimeout  # nobody is left to hear it
-    connection = cast(Connection, request.transport.get_protocol())
     connection.begin(request)
     try:
-        return await handler(request)
+        response = await handler(request)
     finally:
         connection.end()
+    body = response.body if isinstance(response, web.Response) else None
+    if request.secure and isinstance(body, bytes) and len(body) > _PIECE_BYTES:
+        response = web.StreamResponse(status=response.status, headers=response.headers)
+        response.content_length = len(body)
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            await write(request, response, body)
+    return response
+
+
+async def write(request: web.Request, response: web.StreamResponse, data: bytes) -> None:
+    """TLS would take one large write whole, and never tell how much of it is still unread."""
+    if not (request.secure and (connection := _connection_of(request))):
+        await response.write(data)
+        return
+    connection.hold(len(data))
+    try:
+        for start in range(0, len(data), _PIECE_BYTES):
+            await response.write(data[start : start + _PIECE_BYTES])
+    finally:
+        connection.hold(0)
+
+
+def _connection_of(request: web.Request) -> "Connection | None":
+    if request.transport is None or request.transport.is_closing():
+        return None
+    return cast(Connection, request.transport.get_protocol())
 
 
 class Connection(asyncio.Protocol):
@@ -99,7 +126,9 @@ class Connection(asyncio.Protocol):
         self._connections = connections
         self._http: web.RequestHandler | None = http
         self._request: web.Request | None = None
-        self._received = self._unsent = 0
+        self._unwanted: StreamReader | None = None
+        """A body that was answered before its end. aiohttp throws the rest away."""
+        self._received = self._unsent = self._answer_bytes = 0
 
     @property
     def is_being_served(self) -> bool:
@@ -107,18 +136,26 @@ class Connection(asyncio.Protocol):
         return self._request is not None and self._request.content.is_eof()
 
     def begin(self, request: web.Request) -> None:
-        self._request = request
+        self._request, self._unwanted = request, None
         self._charge()
 
     def end(self) -> None:
+        if self._request and not self.is_being_served:
+            self._unwanted = self._request.content
         self._request, self._received = None, 0
+        self._charge()
+
+    def hold(self, answer_bytes: int) -> None:
+        """Of an answer that is written in pieces."""
+        self._answer_bytes = answer_bytes
         self._charge()
 
     def refuse(self) -> None:
         """Frees what it holds, with a 429 if that is true and would be read as one."""
         if not self._http:
             return
-        answering = self._unsent or (self._request and self._request.writer.output_size)
+        has_begun = self._request and self._request.writer.output_size
+        answering = has_begun or self._unsent or self._answer_bytes
         if self.is_being_served or answering or self._transport.is_closing():
             self.drop()
         else:
@@ -133,6 +170,7 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._transport.set_write_buffer_limits(2 * _PIECE_BYTES)  # TLS's own is 512 KiB
         self._connections.add(self)
         if self._http:
             self._http.connection_made(transport)
@@ -147,7 +185,8 @@ class Connection(asyncio.Protocol):
         if self.is_being_served or self._unsent:
             self._http.close()  # after this answer, since requests sent ahead would pile up
             return
-        self._received += len(data)
+        if not self._unwanted or self._unwanted.is_eof():
+            self._received += len(data)
         self._http.data_received(data)
         self._charge()
 
@@ -169,7 +208,8 @@ class Connection(asyncio.Protocol):
             # A whole body is the sequencer's to count.
             body = self._request.content if self._request else None
             taken = body.total_bytes if body and body.is_eof() else 0
-            self._connections.charge(self, max(0, self._received - taken) + self._unsent)
+            unread = max(self._unsent, self._answer_bytes)
+            self._connections.charge(self, max(0, self._received - taken) + unread)
 
     def _leave_http(self, error: Exception | None) -> None:
         if http := self._http:

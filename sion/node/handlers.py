@@ -26,6 +26,7 @@ from sion.ledger.governance import SignedDecision
 from sion.ledger.headers import BadProof
 from sion.ledger.outcomes import INDEX_BITS, Outcome
 from sion.ledger.transactions import unframe
+from sion.node import connections
 from sion.node.base import Node
 from sion.node.clock import ManualClock
 from sion.node.problems import answer_errors
@@ -201,7 +202,7 @@ class NodeApi:
         try:
             with suppress(ConnectionError):
                 await response.prepare(request)
-                await self._stream(response, start, account)
+                await self._stream(request, response, start, account)
         finally:
             self._streams -= 1
         return response
@@ -257,7 +258,7 @@ class NodeApi:
             await asyncio.wrap_future(node.submit([]))
 
     async def _stream(
-        self, response: web.StreamResponse, start: int, account: bytes | None
+        self, request: web.Request, response: web.StreamResponse, start: int, account: bytes | None
     ) -> None:
         """Reads from the log, so a slow reader falls behind without costing the node memory."""
 
@@ -268,7 +269,7 @@ class NodeApi:
         while not self._closing:
             certified = self._certified
             messages, start, more = await self._long_reads.wait_for(next_page)
-            await response.write(messages)
+            await connections.write(request, response, messages)
             del messages
             if not more:
                 with suppress(TimeoutError):

@@ -1,4 +1,5 @@
 import asyncio
+import ssl
 from contextlib import asynccontextmanager, suppress
 
 import pytest
@@ -6,6 +7,7 @@ from aiohttp import web
 
 from sion.node import connections
 from sion.node.serving import answering, listen
+from tests.certificates import certified
 
 ROOM = 1 << 20
 LARGE = bytes(32 << 20)
@@ -14,10 +16,12 @@ LARGE = bytes(32 << 20)
 
 class Server:
     def __init__(self):
-        self.bodies, self.writers = [], []
+        self.bodies, self.writers, self.tls = [], [], {}
         self.waiting, self.release = asyncio.Event(), asyncio.Event()
 
     async def handle(self, request):
+        if request.path == "/early":
+            return web.Response(body=b"unread")
         with suppress(ConnectionError):
             self.bodies.append(await request.read())
         if request.path == "/wait":
@@ -26,7 +30,7 @@ class Server:
         return web.Response(body=LARGE if request.path == "/large" else b"done")
 
     async def send(self, data):
-        reader, writer = await asyncio.open_connection(*self.address)
+        reader, writer = await asyncio.open_connection(*self.address, **self.tls)
         self.writers.append(writer)
         writer.write(data)
         return reader, writer
@@ -47,16 +51,20 @@ async def answer(reader):
 
 
 @pytest.fixture
-def serving(monkeypatch, caplog):
+def serving(monkeypatch, caplog, tmp_path):
     @asynccontextmanager
-    async def serve(**limits):
+    async def serve(tls=False, **limits):
         for name, value in limits.items():
             monkeypatch.setattr(connections, name, value)
         server, application = Server(), web.Application()
         application.router.add_post("/{path:.*}", server.handle)
+        context = certified("node.test", tmp_path / "pem") if tls else None
+        if tls:
+            trusting = ssl.create_default_context(cafile=tmp_path / "pem")
+            server.tls = {"ssl": trusting, "server_hostname": "node.test"}
         with listen("127.0.0.1", 0) as listener:
             server.address = listener.getsockname()
-            async with answering(application, listener), asyncio.timeout(60):
+            async with answering(application, listener, context), asyncio.timeout(60):
                 try:
                     yield server
                 finally:
@@ -102,8 +110,32 @@ async def test_what_is_finished_takes_no_room(serving):
             assert b" 200 " in await answer(reader)
 
 
-async def test_a_reader_that_does_not_read_is_cut_off_when_room_runs_out(serving):
+async def test_a_body_that_was_answered_unread_takes_no_room(serving):
     async with serving(HELD_BYTES_MAX=ROOM) as server:
+        idle = []
+        for _ in range(3):
+            reader, writer = await server.send(post(path="/early", missing=400_000))
+            assert b" 200 " in await answer(reader)
+            writer.write(bytes(400_000))
+            idle.append((reader, writer))
+        assert b" 200 " in await server.ask(post(bytes(500_000)))
+        for reader, writer in idle:
+            writer.write(post())
+            assert b" 200 " in await answer(reader)
+
+
+@pytest.mark.parametrize("tls", [False, True])
+async def test_a_connection_serves_again_after_a_large_answer(serving, tls):
+    async with serving(tls, HELD_BYTES_MAX=ROOM) as server:
+        reader, writer = await server.send(post(path="/large"))
+        await answer(reader)
+        writer.write(post(bytes(600_000)))
+        assert b" 200 " in await answer(reader)
+
+
+@pytest.mark.parametrize("tls", [False, True])
+async def test_a_reader_that_does_not_read_is_cut_off_when_room_runs_out(serving, tls):
+    async with serving(tls, HELD_BYTES_MAX=ROOM) as server:
         readers = []
         for _ in range(3):
             readers.append((await server.send(post(path="/large")))[0])
@@ -148,3 +180,18 @@ async def test_requests_sent_ahead_of_an_answer_are_not_kept(serving):
         assert b" 200 " in await answer(reader)
         assert await reader.read() == b""
         assert server.bodies == [b"first", b"other"]
+
+
+async def test_a_client_that_waits_for_leave_to_send_can_still_be_told_429(serving):
+    head = post(missing=440_001).replace(b"Host:", b"Expect: 100-continue\r\nHost:")
+    async with serving(HELD_BYTES_MAX=ROOM) as server:
+        answers = []
+        for _ in range(3):
+            reader, writer = await server.send(head)
+            assert b" 100 " in await reader.readuntil(b"\r\n\r\n")
+            writer.write(bytes(440_000))
+            answers.append(asyncio.create_task(answer(reader)))
+        done, left = await asyncio.wait(answers, return_when=asyncio.FIRST_COMPLETED)
+        assert b" 429 " in done.pop().result()
+        for each in left:
+            each.cancel()
