@@ -8,7 +8,8 @@ from sion.node.sequencer import Busy
 
 RUNNING_MAX = 2
 """It also bounds the memory of answers that are being made."""
-WAITING_MAX = 64
+WAITING_MAX = 256
+"""More than one client has connections, or a chain validators, which may all ask at once."""
 
 T = TypeVar("T")
 
