@@ -1,3 +1,4 @@
+import jsonschema
 import pytest
 
 from sion.errors import SionError
@@ -8,6 +9,13 @@ def check_edge(make, limit, error=SionError, match=None):
     make(limit)
     with pytest.raises(error, match=match):
         make(limit + 1)
+
+
+def check_schema_edge(tool, given, limit):
+    """For a limit in a tool's schema, which the loop checks before any call."""
+    check_edge(
+        lambda n: jsonschema.validate(given(n), tool.schema), limit, jsonschema.ValidationError
+    )
 
 
 def nested(depth, inner=0):

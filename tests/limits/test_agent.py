@@ -59,6 +59,7 @@ VALUES = {
     "name": (vault.NAME_CHARACTERS_MAX, lambda n: vault.Vault("secret").check_name("A" * n)),
     "secret": (vault.VALUE_BYTES_MAX, lambda n: vault._checked_value("x" * n, "it")),
     "path": (tree.PATH_CHARACTERS_MAX, lambda n: tree.cleaned("x" * n)),
+    "glob": (searching._GLOB_CHARACTERS_MAX, lambda n: searching._spellings("x" * n)),
     "patched files": (patches.FILES_MAX, lambda n: patch(n, 1)),
     "hunks": (patches.HUNKS_MAX, lambda n: patch(1, n)),
     "command": (jobs.COMMAND_BYTES_MAX, lambda n: jobs.Job("x" * n, Path()).check()),

@@ -6,6 +6,7 @@ import msgspec
 import pytest
 from msgspec.structs import asdict
 
+from sion.cli import inputs, rent, work_rules
 from sion.client import task_files, units
 from sion.crypto.keys import PublicKeys
 from sion.errors import SionError
@@ -118,3 +119,24 @@ def test_a_genesis_has_limits(monkeypatch):
 def test_an_operators_file_has_a_size(tmp_path):
     with pytest.raises(SionError, match="too large"):
         files.read_any(file_of(tmp_path / "card.json", files.FILE_BYTES_MAX + 1))
+
+
+def test_files_that_commands_are_given_have_sizes(tmp_path, monkeypatch):
+    def folder(*sizes):
+        for number, size in enumerate(sizes):
+            file_of(tmp_path / str(number), size)
+        return inputs.read_folder(tmp_path)
+
+    monkeypatch.setattr(inputs, "FILE_BYTES_MAX", 10)
+    monkeypatch.setattr(inputs, "FOLDER_FILES_MAX", 2)
+    monkeypatch.setattr(work_rules, "LIST_BYTES_MAX", 10)
+    check_edge(lambda n: folder(5, n - 5), 10, match="leave some out")
+    check_edge(lambda n: folder(*[1] * n), 2, match="leave some out")
+    check_edge(lambda n: inputs.read_file(file_of(tmp_path / "f", n), 10), 10)
+    check_edge(lambda n: work_rules._listed(file_of(tmp_path / "f", n)), 10)
+    for more in (0, 1):
+        with pytest.raises(SionError) as raised:
+            rent._decode_attestation(
+                file_of(tmp_path / "f", rent.ATTESTATION_FILE_BYTES_MAX + more)
+            )
+        assert ("is not an attestation" in str(raised.value)) == (not more)

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import closing
+from unittest.mock import Mock
 
 import aiohttp
 import pytest
@@ -11,7 +12,7 @@ from sion import addresses, api
 from sion.client import USD, Transfer, endpoint
 from sion.client.errors import Miss
 from sion.ledger import history
-from sion.node import feed, handlers, sequencer, signatures, trust_reader
+from sion.node import connections, feed, handlers, sequencer, signatures, trust_reader
 from sion.node.bookkeeper import Bookkeeper
 from sion.node.cluster.sources import Source, SourceError
 from sion.storage import retrieval, server
@@ -42,6 +43,20 @@ def test_the_queue_is_full_at_its_last_byte():
         queue.offer(submissions[1])
         with pytest.raises(sequencer.Busy):
             queue.offer(submissions[2])
+
+
+def test_connections_hold_up_to_their_last_byte():
+    room, held, half = (
+        connections.Connections(),
+        [Mock(), Mock(), Mock()],
+        connections.HELD_BYTES_MAX // 2,
+    )
+    for connection, size in zip(held, (half - 1, half, 1), strict=True):
+        room.add(connection)
+        room.charge(connection, size)
+    assert not any(each.refuse.called for each in held)
+    room.charge(held[2], 2)
+    assert [each.refuse.called for each in held] == [False, True, False]
 
 
 async def test_a_page_ends_with_what_passes_its_size(client, source, monkeypatch):

@@ -1,14 +1,16 @@
 """Limits of skills that other tests do not go just past."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from sion.crypto import bundle
 from sion.skills import bundles, connections, front_matter, permissions, skill
 from sion.skills.evaluation import sets, stand_ins
-from sion.skills.use import folders, scripts
-from tests.limits.edges import check_edge, nested
+from sion.skills.promotion import lineage
+from sion.skills.use import folders, running, scripts
+from tests.limits.edges import check_edge, check_schema_edge, nested
 from tests.skills.folders import skill_text
 from tests.skills.test_connections import DECLARED, signed
 
@@ -100,3 +102,24 @@ def test_evidence_of_all_roots_is_bounded(monkeypatch):
     monkeypatch.setattr(connections, "EVIDENCE_LOGS_MAX", 2)
     paths = [signed("drop.invalid", root).keep(DECLARED) for root in "abc"]
     assert [path.exists() for path in paths] == [False, True, True]
+
+
+def test_a_script_takes_only_so_many_arguments():
+    tool = running.Runner.tool(SimpleNamespace(_why_offline=str, _call=None))
+    check_schema_edge(
+        tool, lambda n: {"name": "a", "script": "b", "args": [""] * n}, running.ARGUMENTS_MAX
+    )
+
+
+async def test_a_lineage_is_followed_only_so_far(monkeypatch):
+    async def release(_, identifier):
+        return SimpleNamespace(
+            release=SimpleNamespace(previous=identifier[1:], name="a"), publisher=b""
+        )
+
+    monkeypatch.setattr(lineage, "read_release", release)
+    for more in (0, 1):
+        chain, ending = await lineage._chain(
+            None, await release(None, bytes(lineage.STEPS_MAX + more))
+        )
+        assert (len(chain), len(ending)) == (lineage.STEPS_MAX, more)
