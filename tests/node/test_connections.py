@@ -22,6 +22,11 @@ class Server:
     async def handle(self, request):
         if request.path == "/early":
             return web.Response(body=b"unread")
+        if request.path == "/stream":
+            await (response := web.StreamResponse()).prepare(request)
+            await connections.write(request, response, b"~" * ROOM)
+            await self.release.wait()
+            return response
         with suppress(ConnectionError):
             self.bodies.append(await request.read())
         if request.path == "/wait":
@@ -144,6 +149,18 @@ async def test_a_reader_that_does_not_read_is_cut_off_when_room_runs_out(serving
         reading = (reader.readexactly(len(LARGE)) for reader in readers)
         read = await asyncio.gather(*reading, return_exceptions=True)
         assert 1 <= sum(each == LARGE for each in read) <= 2
+
+
+async def test_what_a_stream_has_delivered_over_tls_takes_no_room(serving):
+    async with serving(tls=True, HELD_BYTES_MAX=ROOM) as server:
+        readers = []
+        for _ in range(3):
+            readers.append((await server.send(post(path="/stream")))[0])
+            left = ROOM
+            while left:
+                left -= (await readers[-1].readline()).count(b"~")
+        server.release.set()
+        assert [await reader.readline() for reader in readers] == [b"0\r\n"] * 3
 
 
 async def test_one_connection_too_many_closes_the_quietest_that_is_not_being_served(serving):
