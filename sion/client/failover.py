@@ -176,7 +176,7 @@ class Reading(Tour[T]):
             raise miss.error from None
 
     def _hope_after(self, miss: Miss) -> float:
-        return READ_RETRY_SECONDS if miss.status == 503 else 0
+        return {429: self._patience_seconds, 503: READ_RETRY_SECONDS}.get(miss.status, 0)
 
     def _is_worth_waiting(self) -> bool:
         refused = any(miss.is_refusal for miss in self._misses.values())

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from aiohttp import web
 
 from sion.client import (
     USD,
@@ -64,6 +65,27 @@ async def test_a_short_outage_is_sat_out(doors, monkeypatch):
     doors[0].fail(times(2, NO_QUORUM))
     async with Client(doors[0].url) as client:
         assert (await client.account(BOB.account)).balance == BOB_AT_GENESIS
+
+
+async def test_a_read_that_gets_429_waits_as_told_and_asks_again(doors, brisk):
+    async def busy(request, forward):
+        return web.json_response({"error": "busy"}, status=429, headers={"Retry-After": "1"})
+
+    doors[0].fail(times(1, busy), "/v1/accounts")
+    clock = asyncio.get_running_loop().time
+    async with Client(doors[0].url) as client:
+        started = clock()
+        assert (await client.account(BOB.account)).balance == BOB_AT_GENESIS
+    assert clock() - started > 0.99
+    assert len(doors[0].asked("/v1/accounts")) == 2
+
+
+async def test_a_read_that_always_gets_429_ends_with_the_clients_patience(doors):
+    doors[0].fail(problem(429, "busy"), "/v1/accounts")
+    async with Client(doors[0].url, patience_seconds=0.2) as client, asyncio.timeout(15):
+        with pytest.raises(NodeError, match="busy") as raised:
+            await client.account(BOB.account)
+    assert raised.value.status == 429
 
 
 async def test_a_long_outage_gives_each_nodes_reason(doors, dead_url, brisk, hasty):
