@@ -10,6 +10,11 @@ from aiohttp.http import HttpProcessingError
 
 from sion.errors import SionError
 
+# aiohttp's defaults, named so that a new version of it cannot move them.
+TARGET_BYTES_MAX = 8190
+HEADER_BYTES_MAX = 8190
+HEADERS_MAX = 128
+
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
     error = record.exc_info[1] if record.exc_info else None
@@ -28,6 +33,9 @@ def runner_of(
         logger=log,
         shutdown_timeout=shutdown_seconds,
         auto_decompress=decompress,
+        max_line_size=TARGET_BYTES_MAX,
+        max_field_size=HEADER_BYTES_MAX,
+        max_headers=HEADERS_MAX,
     )
 
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.tree import SyntaxTreeNode as Node
 
-NESTING_MAX = 20
+NESTING_MAX = 18
 BARE_URL = re.compile(r"(https?://[\w.~:/?#@!$&+,;=%-]*[\w/=#&-])", re.ASCII)
 """In running text. Its one group is all of it, so that `split` keeps it."""
 SILENT_AT = "@\u200b"
@@ -28,8 +28,10 @@ def fenced(text: str, language: str = "") -> str:
 def parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
+    # It drops what lies deeper, so it must go far enough for `render` to see the excess.
+    options = {"maxNesting": NESTING_MAX + 2}
     # A line that looks like a reference's definition would vanish, and HTML stays text.
-    return MarkdownIt("js-default", {"maxNesting": NESTING_MAX}).disable(["reference", "lheading"])
+    return MarkdownIt("js-default", options).disable(["reference", "lheading"])
 
 
 class Markup:
@@ -84,7 +86,7 @@ class Markup:
 
         tokens = parser().parse(markdown)
         levels = (each.level for token in tokens for each in (token, *(token.children or ())))
-        if max(levels, default=0) >= NESTING_MAX - 1:  # the parser drops what lies deeper
+        if max(levels, default=0) > NESTING_MAX:
             return self.block(markdown, "")
         return self._blocks(SyntaxTreeNode(tokens))
 

@@ -18,6 +18,7 @@ from sion.server.requests import decoded
 
 MESSAGE_BYTES_MAX = 8 << 20
 CONVERSATION_CHARACTERS_MAX = 200
+FILE_NAME_CHARACTERS_MAX = 255
 EVENTS = (
     "With `stream`: session {conversation, session}, delta {text}, tool {tool, input} and "
     "notice {text}, and last done with the answer, or error {error, status}."
@@ -28,7 +29,7 @@ Emit = Callable[[object, str], None]
 
 
 class SentFile(Struct, forbid_unknown_fields=True):
-    name: Annotated[str, Meta(min_length=1, max_length=255)]
+    name: Annotated[str, Meta(min_length=1, max_length=FILE_NAME_CHARACTERS_MAX)]
     content: bytes
 
 

@@ -11,6 +11,9 @@ from sion.ledger.fields import Id, Pulse
 
 SIMULATED = "simulated"
 MEASUREMENT_BYTES = 48
+PLATFORM_LENGTH_MAX = 32
+REPORT_BYTES_MAX = 4096
+SIGNATURE_BYTES_MAX = 8192
 
 _SIMULATED_REPORT = struct.Struct(f"{MEASUREMENT_BYTES}s?64s")
 _SIMULATED_CONTEXT = b"sion 1 simulated report"
@@ -51,9 +54,9 @@ class Report(Struct, frozen=True):
 class Attestation(Struct, frozen=True, forbid_unknown_fields=True):
     """`report` and `signature` are in the platform's own format."""
 
-    platform: Annotated[str, Meta(pattern=r"^[a-z0-9-]{1,32}\Z")]
-    report: Annotated[bytes, Meta(max_length=4096)]
-    signature: Annotated[bytes, Meta(max_length=8192)]
+    platform: Annotated[str, Meta(pattern=rf"^[a-z0-9-]{{1,{PLATFORM_LENGTH_MAX}}}\Z")]
+    report: Annotated[bytes, Meta(max_length=REPORT_BYTES_MAX)]
+    signature: Annotated[bytes, Meta(max_length=SIGNATURE_BYTES_MAX)]
     binding: Binding
 
 

@@ -30,6 +30,8 @@ from sion.store.log import FIRST_RECORD, FRAME_BYTES
 PATIENCE_SECONDS = 120
 BYTES_PER_SECOND_MIN = 50_000
 """What a source brings earns it more time at this rate, so a trickle cannot hold a node up."""
+SMALL_PAGE_BYTES_MAX = 4 << 20
+LARGE_PAGE_BYTES_MAX = 64 << 20
 RETRY_SECONDS = 0.5
 
 _SCRATCH = "chain.joining"
@@ -38,10 +40,10 @@ _READY = "chain.joined-"
 """With the height. Once a whole chain has this name, the swap will be finished."""
 _GENESIS_LOG_BYTES = FIRST_RECORD + FRAME_BYTES + HEADER_BYTES + len(NO_ENTRIES)
 _BYTES_MAX: dict[type, int] = {
-    Manifest: 4 << 20,
-    api.EpochsPage: 64 << 20,
-    StatePart: 64 << 20,
-    bytes: 4 << 20,
+    Manifest: SMALL_PAGE_BYTES_MAX,
+    api.EpochsPage: LARGE_PAGE_BYTES_MAX,
+    StatePart: LARGE_PAGE_BYTES_MAX,
+    bytes: SMALL_PAGE_BYTES_MAX,
 }
 
 T = TypeVar("T")

@@ -7,14 +7,17 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, Struct
 
 ID_LENGTH_MAX = 128
+LABEL_LENGTH_MAX = 255
+URL_LENGTH_MAX = 4096
+HISTORY_LENGTH_MAX = (1 << 31) - 1
 PARTS_MAX = 32
 PAGE_DEFAULT = 50
 PAGE_MAX = 100
 
 Id = Annotated[str, Meta(max_length=ID_LENGTH_MAX)]
 GivenId = Annotated[str, Meta(min_length=1, max_length=ID_LENGTH_MAX)]
-Label = Annotated[str, Meta(max_length=255)]
-HistoryLength = Annotated[int, Meta(ge=0, lt=1 << 31)]
+Label = Annotated[str, Meta(max_length=LABEL_LENGTH_MAX)]
+HistoryLength = Annotated[int, Meta(ge=0, le=HISTORY_LENGTH_MAX)]
 
 
 class State(StrEnum):
@@ -50,7 +53,7 @@ class Part(Wire, frozen=True):
     text: str | None = None
     raw: str | None = None
     """Base64."""
-    url: Annotated[str, Meta(max_length=4096)] | None = None
+    url: Annotated[str, Meta(max_length=URL_LENGTH_MAX)] | None = None
     data: Any = UNSET
     filename: Label | None = None
     media_type: Label | None = None
