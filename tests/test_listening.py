@@ -3,8 +3,12 @@ from pathlib import Path
 
 import aiohttp
 import pytest
+from aiohttp import web
 
 import sion
+from sion import listening
+
+HOST = "Host: a\r\n"
 
 
 @pytest.mark.parametrize(
@@ -24,6 +28,25 @@ async def test_broken_http_gets_400_and_is_not_logged(node, caplog, rest):
     assert b" 400 " in await reader.readline()
     writer.close()
     assert caplog.text == ""
+
+
+@pytest.mark.parametrize(
+    ("limit", "head"),
+    [
+        (listening.TARGET_BYTES_MAX, lambda n: ("/".ljust(n, "x"), HOST)),
+        (listening.HEADER_BYTES_MAX, lambda n: ("/", f"X: {'x' * (n - 1)}\r\n{HOST}")),
+        (listening.HEADER_BYTES_MAX, lambda n: ("/", f"{HOST}X: {'x' * n}\r\n")),
+        (listening.HEADERS_MAX, lambda n: ("/", HOST + "X: x\r\n" * (n - 1))),
+    ],
+    ids=["target", "first header", "header", "headers"],
+)
+async def test_a_requests_head_has_limits(limit, head):
+    async with listening.served(listening.runner_of(web.Application(), 0.1), "127.0.0.1", 0) as url:
+        for size, status in ((limit, b" 404 "), (limit + 1, b" 400 ")):
+            reader, writer = await asyncio.open_connection("127.0.0.1", int(url.rpartition(":")[2]))
+            writer.write("GET {} HTTP/1.1\r\n{}\r\n".format(*head(size)).encode())
+            assert status in await reader.readline()
+            writer.close()
 
 
 async def test_a_405_names_the_methods_that_the_route_takes(node):

@@ -9,7 +9,7 @@ from mcp_types import CreateMessageRequestParams
 
 from sion import text
 from sion.agent import vault
-from sion.agent.mcp import forms, listing, requests, results, schemas
+from sion.agent.mcp import forms, listing, log, requests, results, schemas
 from sion.agent.mcp.definitions import Definition
 from sion.agent.messages import Reply
 from sion.agent.models import scripts
@@ -203,3 +203,43 @@ def test_a_servers_result_is_cut():
 def test_a_sample_gets_only_so_many_tokens():
     most = requests.SAMPLE_TOKENS_MAX
     assert sample(tokens=most + 1).answer_tokens_max == most
+
+
+def test_a_searchs_pattern_has_a_size(monkeypatch):
+    monkeypatch.setattr(searching, "_INSTRUCTIONS_MAX", searching._compiled("x{100}").programsize)
+    assert searching._compiled("x{99}").programsize == searching._INSTRUCTIONS_MAX - 1
+    check_edge(lambda n: searching._compiled(f"x{{{n}}}"), 100, CallFailed, "too large")
+
+
+def test_html_is_read_only_up_to_so_much_text(monkeypatch):
+    def read(size):
+        return html_text.html_text(f"<p>{'x' * size}</p><p>end", "")
+
+    monkeypatch.setattr(html_text, "CHARACTERS_MAX", 100)
+    assert read(100) == ("x" * 100 + "\n\nend", None)
+    assert read(101) == ("x" * 101, "its text is longer than 100 characters")
+
+
+def test_a_schema_stands_for_only_so_many_checks(monkeypatch):
+    def branching(count):
+        branches = [{"type": "object"} for _ in range(count)]
+        return schemas.input_schema({"type": "object", "allOf": branches})
+
+    monkeypatch.setattr(schemas, "CHECKS_MAX", 5)
+    check_edge(branching, 5, schemas.Unusable, "too often")
+
+
+async def test_a_servers_log_is_replaced_one_byte_past_its_limit(monkeypatch):
+    monkeypatch.setattr(log, "LOG_BYTES_MAX", 10)
+    for name, last, sizes in (("full", b"1234\n", [10]), ("past", b"12345\n", [6, 5])):
+        kept = log.Log(name, str)
+        await kept.write(b"1234\n")
+        await kept.write(last)
+        written = sorted(kept.path.parent.glob(f"mcp-{name}.*"))
+        assert [each.stat().st_size for each in written] == sizes
+
+
+async def test_a_line_of_a_servers_log_is_cut():
+    kept, most = log.Log("s", str), "x" * log.LINE_CHARACTERS_MAX
+    await kept.write(f"{most}\n{most}y\n".encode())
+    assert kept.path.read_text().splitlines() == [most, most]

@@ -1,16 +1,18 @@
 """Limits of the messengers that other tests do not go just past."""
 
 import asyncio
+from types import SimpleNamespace
 
 import aiohttp
 import pytest
 from aiohttp import web
 from yarl import URL
 
-from sion.channels import MESSENGERS, SendFailed, Setting, inbox, messenger
+from sion.channels import MESSENGERS, SendFailed, Setting, inbox, irc, markup, messenger
 from sion.channels.discord import limits as discord
 from sion.channels.email import adapter as email
-from sion.channels.email import mime
+from sion.channels.email import incoming, mime, vouching
+from sion.channels.irc import adapter as irc_adapter
 from sion.channels.messages import Attachment
 from sion.channels.pacing import Pacer
 from sion.channels.rest import Rest
@@ -64,9 +66,9 @@ def test_a_mails_text_is_cut():
 
 @pytest.mark.parametrize("name", MESSENGERS)
 def test_a_message_is_split_one_past_its_messengers_limit(name):
-    markup, limit = messenger(name).markup, messenger(name).limit
-    room = limit.size_max - limit.measure(markup.render("x")) + 1
-    assert [len(list(chunks_of("x" * size, markup, limit))) for size in (room, room + 1)] == [1, 2]
+    own, limit = messenger(name).markup, messenger(name).limit
+    room = limit.size_max - limit.measure(own.render("x")) + 1
+    assert [len(list(chunks_of("x" * size, own, limit))) for size in (room, room + 1)] == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -95,3 +97,33 @@ def test_one_request_too_many_to_discord_waits():
         assert limits.wait_seconds("GET", "1") == 0
         limits.spend()
     assert limits.wait_seconds("GET", "1") == 1
+
+
+def test_markdown_that_nests_too_deep_stays_as_written():
+    def rendered(depth):
+        return markup.Markup().render(">" * (depth - 1) + " **end**")  # the paragraph is a level
+
+    most = markup.NESTING_MAX
+    assert rendered(most) == "> " * (most - 1) + "**end**"
+    assert rendered(most + 1) == ">" * most + " **end**"
+
+
+def test_a_mails_sender_has_a_length():
+    def sender(size):
+        return incoming._sender({"From": " <dana@example.org>".rjust(size, "x")})
+
+    check_edge(sender, mime.HEADER_CHARACTERS_MAX, incoming.Ignored)
+
+
+def test_a_providers_verdict_has_a_length():
+    most = "mx.test; dmarc=pass".ljust(vouching.CHARACTERS_MAX)
+    assert vouching._clauses(most)
+    assert vouching._clauses(most + " ") is None
+
+
+async def test_an_irc_channels_name_has_a_length():
+    most = "#".ljust(irc.TARGET_BYTES_MAX, "x")
+    connection = SimpleNamespace(fold=str, channels={most})
+    await irc_adapter._join(connection, most)
+    with pytest.raises(SendFailed, match="more than"):
+        await irc_adapter._join(connection, most + "x")

@@ -1,6 +1,7 @@
 """Limits of the ledger's and operators' values that their subjects' tests do not reach."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -11,11 +12,14 @@ from sion.client import task_files, units
 from sion.crypto.keys import PublicKeys
 from sion.errors import SionError
 from sion.ledger import claims, fields, operations, tasks, validators
+from sion.ledger.assurance import costs, formulas
+from sion.ledger.assurance.backing import Backing
+from sion.ledger.assurance.policies import Policy
 from sion.ledger.money import AMOUNT_MAX
 from sion.ledger.refusals import Refusal
 from sion.ledger.validators import Validator, ValidatorSet
 from sion.ops.operators import files, founding
-from sion.trust import listings, releases
+from sion.trust import attestations, listings, releases
 from tests.ledger.harness import Ledger, child, keys
 from tests.limits.edges import check_edge, file_of
 from tests.trust.test_releases import RELEASE
@@ -140,3 +144,31 @@ def test_files_that_commands_are_given_have_sizes(tmp_path, monkeypatch):
                 file_of(tmp_path / "f", rent.ATTESTATION_FILE_BYTES_MAX + more)
             )
         assert ("is not an attestation" in str(raised.value)) == (not more)
+
+
+@pytest.mark.parametrize(
+    ("name", "unit", "limit"),
+    [
+        ("platform", "a", attestations.PLATFORM_LENGTH_MAX),
+        ("report", b"a", attestations.REPORT_BYTES_MAX),
+        ("signature", b"a", attestations.SIGNATURE_BYTES_MAX),
+    ],
+)
+def test_an_attestations_fields_have_limits(name, unit, limit):
+    binding = attestations.Binding(bytes(1184), bytes(1312), ID, ID, 1)
+    given = asdict(attestations.Attestation("a", b"", b"", binding)) | {"binding": asdict(binding)}
+    check_edge(
+        lambda n: msgspec.convert(given | {name: unit * n}, attestations.Attestation),
+        limit,
+        msgspec.ValidationError,
+    )
+
+
+def test_the_true_minimum_is_searched_for_only_so_long(monkeypatch):
+    atom = formulas.Atom(bytes([1] * 32))
+    claim = SimpleNamespace(formula=formulas.Or((atom, atom)))
+    assumption = SimpleNamespace(broken=False, atom_class=formulas.AtomClass.ECONOMIC, cost=7)
+    backing = Backing(ID, 0, {ID: claim}, {atom.id: assumption})
+    for steps, minimum in ((6, 7), (5, None)):  # three nodes, for each of two choices
+        monkeypatch.setattr(costs, "SEARCH_STEPS_MAX", steps)
+        assert costs.true_minimum(backing, Policy()) == minimum

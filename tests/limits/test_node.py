@@ -15,9 +15,12 @@ from sion.ledger import history
 from sion.node import connections, feed, handlers, sequencer, signatures, trust_reader
 from sion.node.bookkeeper import Bookkeeper
 from sion.node.cluster.sources import Source, SourceError
+from sion.ops import local_etcd, personal_node
 from sion.storage import retrieval, server
+from sion.store.files import write_file
 from tests.actors import ALICE, BOB
 from tests.ledger.harness import Ledger
+from tests.limits.edges import check_edge
 from tests.node.snapshot_rig import serving
 from tests.node.test_rounds import accepted_deal
 from tests.node.test_signatures import block, kept
@@ -194,3 +197,15 @@ async def test_a_provider_runs_only_so_many_transfers(desk, client, monkeypatch,
     monkeypatch.setattr(server._Handlers, "_stream", held)
     async with server.serve_data(desk, "127.0.0.1", 0) as url:
         assert sorted(await asyncio.gather(fetch(), fetch(), fetch())) == [200, 200, 429]
+
+
+def test_a_local_etcd_has_only_so_many_members(tmp_path):
+    check_edge(lambda n: local_etcd.LocalEtcd(tmp_path, n), local_etcd.MEMBERS_MAX, match="members")
+
+
+def test_a_personal_nodes_log_is_trimmed_one_byte_past_its_limit():
+    most, path = personal_node.LOG_BYTES_MAX, personal_node.log_path()
+    for size, left in ((most, most), (most + 1, 0)):
+        write_file(path, bytes(size))
+        personal_node.trim_log()
+        assert path.stat().st_size == left

@@ -11,8 +11,8 @@ import pytest
 from sion.chat import chats, files, hearing, store
 from sion.chat.exchange import Speaker, Upload, Words
 from sion.errors import SionError
+from sion.profiles import history, tokens
 from sion.profiles import store as profiles
-from sion.profiles import tokens
 from sion.server import access, messages, streams, turns
 from sion.server.a2a import content, model, tasks
 from sion.server.a2a.errors import RpcError
@@ -34,6 +34,10 @@ def a2a_message(parts=({"text": "Hi"},), identifier="1"):
     return content.words_of(msgspec.convert(fields, model.Message), ANN)
 
 
+def part(**fields):
+    return msgspec.convert(fields, model.Part)
+
+
 def chat(*said):
     return msgspec.convert({"model": "a", "messages": said}, shapes.ChatRequest).messages
 
@@ -48,10 +52,21 @@ VALUES = {
     "profile": (profiles.NAME_LENGTH_MAX, lambda n: profiles.checked_name("x" * n)),
     "conversation": (messages.CONVERSATION_CHARACTERS_MAX, lambda n: message(conversation="x" * n)),
     "files": (files.FILES_MAX, lambda n: message(files=[{"name": "a", "content": ""}] * n)),
+    "file name": (
+        messages.FILE_NAME_CHARACTERS_MAX,
+        lambda n: message(files=[{"name": "x" * n, "content": ""}]),
+    ),
     "chat": (shapes.MESSAGES_MAX, lambda n: chat(*[user("Hi")] * n)),
     "chat's files": (files.FILES_MAX, lambda n: reading.read(chat(user([PICTURE] * n)))),
     "parts": (model.PARTS_MAX, lambda n: a2a_message([{"text": "Hi"}] * n)),
     "id": (model.ID_LENGTH_MAX, lambda n: a2a_message(identifier="x" * n)),
+    "url": (model.URL_LENGTH_MAX, lambda n: part(url="x" * n)),
+    "part's name": (model.LABEL_LENGTH_MAX, lambda n: part(raw="", filename="x" * n)),
+    "media type": (model.LABEL_LENGTH_MAX, lambda n: part(raw="", mediaType="x" * n)),
+    "history": (
+        model.HISTORY_LENGTH_MAX,
+        lambda n: msgspec.convert({"historyLength": n}, model.Listing),
+    ),
     "parts' files": (files.FILES_MAX, lambda n: a2a_message([{"raw": "eA=="}] * n)),
 }
 
@@ -182,3 +197,10 @@ def test_an_answers_files_have_a_size(tmp_path, monkeypatch):
         (tmp_path / name).write_bytes(bytes(size))
     a, b = content.artifacts_of([tmp_path / "a", tmp_path / "b"])
     assert (base64.b64decode(a.parts[0].raw), b.parts[0].raw) == (bytes(5), None)
+
+
+def test_the_terminals_history_keeps_no_long_entry():
+    kept, most = history.History("clerk"), "x" * history.ENTRY_CHARACTERS_MAX
+    kept.add(most)
+    kept.add(most + "x")
+    assert kept.entries() == [most]

@@ -234,14 +234,28 @@ async def test_the_session_goes_on_without_servers_that_cannot_be_used(stage):
 
 @pytest.mark.parametrize("as_json", [True, False])
 async def test_a_message_over_http_has_a_limit(monkeypatch, as_json):
-    monkeypatch.setattr(http, "MESSAGE_BYTES_MAX", 5000)
-    with serving(
-        lambda _: older_era(Stage().server.streamable_http_app(json_response=as_json))
-    ) as url:
+    app, sizes = older_era(Stage().server.streamable_http_app(json_response=as_json)), []
+
+    async def measured(scope, receive, send):
+        async def sending(message):
+            # An event's line ends do not count.
+            sizes.append(sum(map(len, message.get("body", b"").splitlines())))
+            await send(message)
+
+        await app(scope, receive, sending)
+
+    def saying(size):
+        return held.call("s_act", result={"content": [text("x" * size)]})
+
+    with serving(lambda _: measured) as url:
         await add_reviewed(url=url)
         async with conversation() as held:
+            await saying(5000)
+        monkeypatch.setattr(http, "MESSAGE_BYTES_MAX", max(sizes))
+        async with conversation() as held:
+            await saying(5000)
             with pytest.raises(CallInDoubt, match=r"a message of over|SSE stream failed"):
-                await held.call("s_act", result={"content": [text("x" * 9000)]})
+                await saying(5001)
             await held.call("s_act")
 
 

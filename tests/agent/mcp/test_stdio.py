@@ -182,12 +182,13 @@ async def test_an_old_server_that_dies_of_the_probe_is_used_all_the_same(tmp_pat
 
 
 async def test_results_and_messages_have_limits(folder, monkeypatch, short_grace):
-    monkeypatch.setattr(stdio, "MESSAGE_BYTES_MAX", 200_000)
+    empty = {"jsonrpc": "2.0", "id": 1, "result": {"content": [{"type": "text", "text": ""}]}}
+    monkeypatch.setattr(stdio, "MESSAGE_BYTES_MAX", len(json.dumps(empty)) + 100_000)
     async with conversation() as held:
         long = await held.call("s_act", size=100_000)
         assert long.text == "x" * 60_000 + "\n(40,000 more characters were cut; ask for less)"
         with pytest.raises(CallInDoubt, match="it sent a message of over"):
-            await held.call("s_act", size=900_000)
+            await held.call("s_act", size=100_001)
         await held.call("s_act")
 
 

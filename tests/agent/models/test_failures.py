@@ -1,3 +1,4 @@
+import json
 import socket
 import time
 import traceback
@@ -115,10 +116,14 @@ async def test_a_finished_answer_is_kept_though_its_usage_is_lost():
     assert (reply.text, reply.usage) == ("Whole.", None)
 
 
-async def test_a_stream_without_end_is_given_up(monkeypatch):
-    monkeypatch.setattr(connection, "STREAM_BYTES_MAX", 1000)
-    async with served(CHAT, Answer("again " * 100)) as (model, _):
-        assert "over 1000 bytes" in str(await failure_of(model))
+async def test_a_stream_is_given_up_one_byte_past_its_limit(monkeypatch):
+    event = f"data: {json.dumps(chunk('stop', content='Hi'))}"
+    size = len(f"{event}\n\n")
+    async with served(CHAT, Stream([event])) as (model, _):
+        monkeypatch.setattr(connection, "STREAM_BYTES_MAX", size)
+        assert (await model.reply(prompt())).text == "Hi"
+        monkeypatch.setattr(connection, "STREAM_BYTES_MAX", size - 1)
+        assert f"over {size - 1} bytes" in str(await failure_of(model))
 
 
 async def test_a_prompt_that_is_no_unicode_is_not_sent():

@@ -106,12 +106,17 @@ async def test_mail_that_is_numbered_anew_is_neither_lost_nor_heard_again(agent,
 
 
 async def test_limits_of_size(agent, rig, monkeypatch):
+    def sized(header_bytes, mail_bytes):
+        headers = bytes(rig.mail()).partition(b"\r\n\r\n")[0] + b"\r\nX: "
+        headers = headers.ljust(header_bytes - 4, b"x") + b"\r\n\r\n"
+        return (headers + b"fits").ljust(mail_bytes - 2) + b"\r\n"
+
     monkeypatch.setattr(adapter, "MAIL_BYTES_MAX", 5000)
     monkeypatch.setattr(adapter, "HEADER_BYTES_MAX", 1000)
-    await rig.deliver(rig.mail(Subject="long " * 300))
-    await rig.say("large", file=("a.bin", bytes(5000)))
+    await rig.deliver(sized(1001, 5000), sized(1000, 5000), sized(1000, 5001))
     await rig.say("small", file=("b.bin", bytes(100)))
-    large, small = await agent.heard()
+    full, large, small = await agent.heard()
+    assert full.text == "fits"
     assert large.text == "[This mail was not read: it is larger than 5000 bytes.]"
     with pytest.raises(SendFailed, match="larger than 99"):
         await agent.account.download(small.attachments[0], 99)

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from sion.crypto import BatchVerifier
 from sion.ledger.transactions import ChainDomains
+from sion.node.cluster import entries
 from sion.node.cluster.entries import Entry, read_entry
 from tests.ledger.harness import genesis_of, keys
 
@@ -48,3 +49,12 @@ def test_a_validator_cannot_sign_what_is_no_entry_of_its_own(entry):
 def test_other_bytes_and_other_chains_are_nothing():
     assert read(b"") is read(SIGNED[:-1]) is None
     assert read(ENTRY.signed(KEYS, ChainDomains(bytes(32)))) is None
+
+
+def test_an_entry_has_its_size_limit_once_unpacked_too(monkeypatch):
+    entry = replace(ENTRY, requests=[[bytes(range(250)) * 4] * 100])
+    signed, size = entry.signed(KEYS, DOMAINS), len(msgspec.msgpack.encode(entry))
+    assert len(signed) < size - 1
+    for most, expected in ((size, entry), (size - 1, None)):
+        monkeypatch.setattr(entries, "ENTRY_BYTES_MAX", most)
+        assert read(signed) == expected
