@@ -19,6 +19,7 @@ from sion.channels.rest import Rest
 from sion.channels.slack import adapter as slack
 from sion.channels.splitting import chunks_of
 from sion.channels.telegram import adapter as telegram
+from sion.channels.telegram.markup import TAGS_MAX
 from tests.channels.made_up import message
 from tests.limits.edges import check_edge
 from tests.storage.rigs import site
@@ -127,3 +128,15 @@ async def test_an_irc_channels_name_has_a_length():
     await irc_adapter._join(connection, most)
     with pytest.raises(SendFailed, match="more than"):
         await irc_adapter._join(connection, most + "x")
+
+
+def test_a_mails_recipients_are_read_only_so_far():
+    own = SimpleNamespace(address="sion@example.org")
+    most = f", {own.address}".rjust(incoming._RECIPIENTS_CHARACTERS_MAX, "x")
+    assert [incoming.Recipient._is_in(own, each) for each in (most, "x" + most)] == [True, False]
+
+
+def test_one_tag_too_many_splits_a_message_on_telegram():
+    own, limit = messenger("telegram").markup, messenger("telegram").limit
+    texts = ("**a** " * count for count in (TAGS_MAX, TAGS_MAX + 1))
+    assert [len(list(chunks_of(text, own, limit))) for text in texts] == [1, 2]
