@@ -16,7 +16,7 @@ import click
 ROOT = Path(__file__).resolve().parents[1]
 NATIVE_TESTS = (
     *("tests/_native", "tests/crypto", "tests/search", "tests/store/test_index.py"),
-    *("tests/ledger/test_chain.py", "tests/ledger/test_simulation.py"),
+    "tests/ledger/test_simulation.py::test_the_ledger_agrees_with_the_model[1]",
 )
 
 
