@@ -64,6 +64,8 @@ class Moment:
     pulse: int
     world: bytes
     """The model's, pickled, so that each input has its own. Nothing is due in it."""
+    executed: frozenset[bytes]
+    """The digests that a chain's replay set would keep from running again."""
 
     def run(self, envelopes: Sequence[Envelope]) -> tuple[State, BlockBuilder]:
         """As a `Chain` would, which takes too long to open for each input."""
@@ -93,7 +95,9 @@ def simulate(random: Random) -> list[tuple[Moment, list[bytes], list[bytes]]]:
                 sent = traffic.block()
                 due = _advance(runner, model, [], traffic.now)
                 saved = saved.holding(runner.objects())
-                moment = Moment(saved, traffic.now, pickle.dumps(model.world))
+                moment = Moment(
+                    saved, traffic.now, pickle.dumps(model.world), frozenset(model.executed)
+                )
                 steps.append((moment, sent, [due, _advance(runner, model, sent, traffic.now)]))
     return steps
 

@@ -3,14 +3,13 @@
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from building import ROOT
-
 from sion._native import merkle, simd
 from sion.crypto.bundle import LEAF_BYTES, MAGIC, bundle_root, decode_bundle, encode_bundle
 from sion.errors import SionError
 from sion.skills.bundles import Bundle
 from targets import CUT, tight
 from tests.ledger.model.ids import merkle_root
+from tools.sanitize import ROOT
 
 SKILLS = (
     b"---\nname: a\ndescription: >\n  Does it.\nallowed-tools: Bash(git add:*) Read\nmetadata:\n"

@@ -70,7 +70,7 @@ def check(moments, data):
         return
     MODEL.world, MODEL.executed = pickle.loads(moment.world), {}
     raw = sealed(MODEL.world, SIGNERS[signer % len(SIGNERS)], batched, bodies)
-    if not (plain := read(raw)):
+    if not (plain := read(raw)) or any(each.digest in moment.executed for each in plain.members):
         return
 
     envelopes = DECODER.decode([raw])
