@@ -37,7 +37,7 @@ NODES_BENEATH_MAX = 16_384
 INDEX_KEY_BYTES_MAX = 64
 
 _INDEX = Domain("claim index")
-_NUMBERS = struct.Struct("<HII?")
+_NUMBERS = struct.Struct("<HIIB")
 
 ClaimStatus = Literal["Active", "Expired", "Falsified"]
 
@@ -88,6 +88,8 @@ class Claim(Struct, frozen=True):
             at = 1 + body[0]
             schema = body[1:at].decode()
             detection, valid_for, period, adjudicated = _NUMBERS.unpack_from(body, at)
+            if adjudicated > 1:
+                raise Refused(Refusal.MALFORMED_CLAIM)
             at += _NUMBERS.size
             adjudicator = body[at : at + 32] if adjudicated else None
             formula, at = read_formula(body, at + 32 * adjudicated)

@@ -13,6 +13,8 @@ from tests.ledger.model.world import Call, Refused, World, require
 
 
 class Body(BytesIO):
+    announced_nodes = 1
+
     def take(self, count: int) -> bytes:
         data = self.read(count)
         require(len(data) == count, Refusal.MALFORMED_CLAIM)
@@ -38,6 +40,8 @@ class Body(BytesIO):
         count = self.number(1)
         require(tag in b"&|" and count, Refusal.MALFORMED_CLAIM)
         require(groups_around < 32, Refusal.FORMULA_TOO_DEEP)
+        self.announced_nodes += count
+        require(self.announced_nodes <= 256, Refusal.FORMULA_TOO_LARGE)
         parts = tuple(self.formula(groups_around + 1) for _ in range(count))
         return (And if tag == b"&" else Or)(parts)
 
@@ -48,7 +52,6 @@ def read_claim(issuer: bytes, encoded: bytes) -> Claim:
     valid_for, period = body.number(4), body.number(4)
     adjudicator = body.take(32) if body.number(1, most=1) else None
     formula = body.formula()
-    require(len(nodes(formula)) <= 256, Refusal.FORMULA_TOO_LARGE)
     subject, kind, payload = body.text(2), PayloadKind(body.number(1, most=2)), body.read()
     require(1 <= len(schema.encode()) <= 128, Refusal.BAD_SCHEMA)
     require(len(subject.encode()) <= 512, Refusal.SUBJECT_TOO_LONG)

@@ -64,6 +64,11 @@ def test_a_body_just_within_a_limit_passes_and_one_past_it_fails(
     assert issue(ledger, **{field: within}) is None
 
 
+def test_the_first_fault_in_reading_a_body_wins_over_its_figures(ledger):
+    assert issue(ledger, detection=1001, adjudicator=b"\2" + NOWHERE) == Refusal.MALFORMED_CLAIM
+    assert issue(ledger, detection=1001, formula=b"&\xff&\xff?") == Refusal.FORMULA_TOO_LARGE
+
+
 def test_a_commitment_is_one_digest(ledger):
     refusals = [issue(ledger, kind=2, payload=bytes(size)) for size in (31, 32, 33)]
     assert refusals == [Refusal.MALFORMED_CLAIM, None, Refusal.MALFORMED_CLAIM]
