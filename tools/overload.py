@@ -203,7 +203,8 @@ async def overload(node, chance, seconds, prompt_seconds, only):
         capacity = await run.measure()
         click.echo(f"the node takes {capacity:,.0f} payments a second")
         agent = await chartered(client)
-        floods = overload_floods.floods(await client.signer(ALICE), agent.id, run.height, chance)
+        overseer = await client.signer(ALICE)
+        floods = overload_floods.floods(overseer, agent.id, lambda: run.height, chance)
         if unknown := set(only) - {TWICE, *floods}:
             raise click.UsageError(f"no phase {unknown.pop()}; use {', '.join([TWICE, *floods])}")
         if TWICE in only or not only:

@@ -40,7 +40,7 @@ def get(path):
 
 
 def floods(overseer, agent, height, chance):
-    """By name, what makes each. `overseer` has dual keys, and `height` is a large block's."""
+    """By name, what makes each. `overseer` has dual keys, and `height()` is a large block's."""
 
     def stranger(policy):
         keys = SigningKeys(chance.randbytes(SEED_BYTES), policy)
@@ -68,8 +68,13 @@ def floods(overseer, agent, height, chance):
     endless_head = get("/v1/status")[:-2] + b"".join(
         b"X-%d: %s\r\n" % (number, b"x" * 8000) for number in range(120)
     )
-    reads = ("/v1/feed", f"/v1/blocks/{height}/signatures", "/v1/events/stream?from=0")
+
+    def slow_readers():
+        reads = "/v1/feed", f"/v1/blocks/{height()}/signatures", "/v1/events/stream?from=0"
+        return Flood(list(map(get, reads)), 900, "head")
+
     return {
+        "slow-readers": slow_readers,
         "bad-lattice": lambda: Flood([post(filling(1 << 20, lattice))], 100),
         "bad-dual": lambda: Flood([post(filling(1 << 20, dual))], 100),
         "new-keys": new_keys,
@@ -82,7 +87,6 @@ def floods(overseer, agent, height, chance):
         "unfinished-bodies": lambda: Flood([post(filling(15 << 20, dual), missing_bytes=1)], 200),
         "unfinished-heads": lambda: Flood([endless_head], 1500),
         "silent-connections": lambda: Flood([b""], 3000),
-        "slow-readers": lambda: Flood(list(map(get, reads)), 900, "head"),
     }
 
 

@@ -65,6 +65,10 @@ class Node(ABC):
         self._sequencer.offer(submission)
         return submission.outcomes
 
+    @property
+    def is_crowded(self) -> bool:
+        return self._sequencer.is_crowded
+
     def certificate_from(self, height: int) -> Certificate:
         """Waits for the certificate of an executed block, or of a later one."""
 

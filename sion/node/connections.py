@@ -23,7 +23,7 @@ CONNECTIONS_MAX = 2048
 HELD_BYTES_MAX = 128 << 20
 """Of unfinished requests and unread answers. Each connection is so sure of 64 KiB."""
 
-_PIECE_BYTES = 32 << 10
+_TLS_PIECE_BYTES, _PIECE_BYTES = 32 << 10, 256 << 10
 _PROBLEM = msgspec.json.encode(api.Problem("the node is busy; send the same bytes again shortly"))
 _BUSY = (
     b"HTTP/1.1 429 Too Many Requests\r\nRetry-After: 1\r\nConnection: close\r\n"
@@ -91,7 +91,7 @@ async def metered(request: web.Request, handler: Handler) -> web.StreamResponse:
     finally:
         connection.end()
     body = response.body if isinstance(response, web.Response) else None
-    if request.secure and isinstance(body, bytes) and len(body) > _PIECE_BYTES:
+    if isinstance(body, bytes) and len(body) > _piece_bytes(request):
         response = web.StreamResponse(status=response.status, headers=response.headers)
         response.content_length = len(body)
         with suppress(ConnectionError):
@@ -101,16 +101,20 @@ async def metered(request: web.Request, handler: Handler) -> web.StreamResponse:
 
 
 async def write(request: web.Request, response: web.StreamResponse, data: bytes) -> None:
-    """TLS would take one large write whole, and never tell how much of it is still unread."""
-    if not (request.secure and (connection := _connection_of(request))):
+    """In pieces: a transport keeps all of a write, and at best tells of its unsent end."""
+    if not (connection := _connection_of(request)):
         await response.write(data)
         return
     connection.hold(len(data))
     try:
-        for start in range(0, len(data), _PIECE_BYTES):
-            await response.write(data[start : start + _PIECE_BYTES])
+        for start in range(0, len(data), size := _piece_bytes(request)):
+            await response.write(data[start : start + size])
     finally:
         connection.hold(0)
+
+
+def _piece_bytes(request: web.Request) -> int:
+    return _TLS_PIECE_BYTES if request.secure else _PIECE_BYTES
 
 
 def _connection_of(request: web.Request) -> "Connection | None":
@@ -170,7 +174,7 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._transport.set_write_buffer_limits(2 * _PIECE_BYTES)  # TLS's own is 512 KiB
+        self._transport.set_write_buffer_limits(2 * _TLS_PIECE_BYTES)  # TLS's own is 512 KiB
         self._connections.add(self)
         if self._http:
             self._http.connection_made(transport)
@@ -214,7 +218,5 @@ class Connection(asyncio.Protocol):
     def _leave_http(self, error: Exception | None) -> None:
         if http := self._http:
             self._http = http.transport = None  # or it would close the socket
-            if self._request and not self.is_being_served:
-                # At once, or a handler that is about to read would get aiohttp's RuntimeError.
-                self._request.content.set_exception(ConnectionResetError())
-            asyncio.get_running_loop().call_soon(http.connection_lost, error)
+            # At once: one pass of the event loop can read megabytes from every connection.
+            http.connection_lost(error)

@@ -32,15 +32,18 @@ from sion.node.clock import ManualClock
 from sion.node.problems import answer_errors
 from sion.node.queries import Proving, Queries
 from sion.node.routes import NODE_ROUTES, ROUTES
-from sion.node.sequencer import Busy, Stopped, Unavailable
+from sion.node.sequencer import URGENT_BYTES_MAX, Busy, Stopped, Unavailable, queued_size
 from sion.node.turns import Turns
 
 STREAMS_MAX = 1024
+UNRENDERED_BYTES_MAX = 4 << 20
+FEW_ENVELOPES = 512
 KEEP_ALIVE_SECONDS = 15
 PAGE_DEFAULT = 100
 ADVANCE_STOPS_MAX = 500
 _TIME_MS_MAX = 2**62
 _SHORT_ANSWER_BYTES = 2048
+_CROWDED = "the node is busy; send the same bytes again shortly"
 
 _ANSWERED_WHEN_BEHIND = (
     *("/v1/status", "/v1/genesis", "/v1/health", "/v1/ready", "/v1/openapi.json", "/metrics"),
@@ -56,7 +59,8 @@ class NodeApi:
         self._queries = Queries(node)
         self._genesis = node.chain.genesis
         self._streams = 0
-        self._long_reads = Turns()
+        self._long_reads, self._long_answers = Turns(), Turns()
+        self._unrendered_bytes = 0
         self._closing = False
         self._advancing = asyncio.Lock()
         self._certified = asyncio.Event()
@@ -126,7 +130,7 @@ class NodeApi:
         )
 
     async def submit(self, request: web.Request) -> web.Response:
-        outcomes = await asyncio.wrap_future(self._node.submit(await _envelopes(request)))
+        outcomes = await asyncio.wrap_future(self._node.submit(await self._envelopes(request)))
         # A suspension's answer must not wait for a thread behind a flood of reads.
         is_short = sum(map(len, outcomes)) <= _SHORT_ANSWER_BYTES
         if self._node.chain.history.first_height:
@@ -134,12 +138,19 @@ class NodeApi:
                 self._queries.check_rejections(outcomes)
             else:
                 await asyncio.to_thread(self._queries.check_rejections, outcomes)
-        if api.MSGPACK in request.headers.get("Accept", ""):
+        if _takes_msgpack(request):
             array = b"".join((b"\xdd", len(outcomes).to_bytes(4, "big"), *outcomes))
             return web.Response(body=array, content_type=api.MSGPACK)
         if is_short:
             return json_response(_readable_outcomes(outcomes))
-        return await _json_from(_readable_outcomes, outcomes)
+        self._unrendered_bytes += (size := sum(map(len, outcomes)))
+        try:
+            body = await self._long_answers.wait_for(
+                lambda: msgspec.json.encode(_readable_outcomes(outcomes))
+            )
+        finally:
+            self._unrendered_bytes -= size
+        return json_response(body)
 
     async def transaction(self, request: web.Request) -> web.Response:
         digest = p.DIGEST.required(request)
@@ -248,6 +259,27 @@ class NodeApi:
         await self._make_current(request)
         return await _json_from(query, *subject, proving)
 
+    async def _envelopes(self, request: web.Request) -> list[bytes]:
+        """Under load, a request of many is refused before the time is spent to take it apart."""
+        # Outcomes in JSON cost more than their transactions, so they can be what piles up.
+        is_behind = self._unrendered_bytes > UNRENDERED_BYTES_MAX and not _takes_msgpack(request)
+        if request.headers.get("Content-Type") == api.FRAMES:
+            body = await _body(request)
+            is_crowded = is_behind or self._node.is_crowded
+            try:
+                envelopes = unframe(body, FEW_ENVELOPES if is_crowded else api.ENVELOPES_MAX)
+            except ValueError as error:
+                if is_crowded:
+                    raise Busy(_CROWDED) from None
+                raise BadRequest(f"cannot read the envelopes: {error}") from None
+        else:
+            envelopes = (await _json_body(request, api.Submission)).envelopes
+        if not 1 <= (count := len(envelopes)) <= api.ENVELOPES_MAX:
+            raise BadRequest(f"a request has 1 to {api.ENVELOPES_MAX} envelopes, not {count}")
+        if is_behind and queued_size(envelopes) > URGENT_BYTES_MAX:
+            raise Busy(_CROWDED)
+        return envelopes
+
     async def _long(self, query: Callable[..., Any], *arguments: Any) -> web.Response:
         body = await self._long_reads.take(lambda: msgspec.json.encode(query(*arguments)))
         return json_response(body)
@@ -320,17 +352,8 @@ async def _json_body(request: web.Request, kind: type[T]) -> T:
         raise BadRequest(f"cannot read the request: {error}") from None
 
 
-async def _envelopes(request: web.Request) -> list[bytes]:
-    if request.headers.get("Content-Type") == api.FRAMES:
-        try:
-            envelopes = unframe(await _body(request), api.ENVELOPES_MAX)
-        except ValueError as error:
-            raise BadRequest(f"cannot read the envelopes: {error}") from None
-    else:
-        envelopes = (await _json_body(request, api.Submission)).envelopes
-    if not 1 <= len(envelopes) <= api.ENVELOPES_MAX:
-        raise BadRequest(f"a request has 1 to {api.ENVELOPES_MAX} envelopes, not {len(envelopes)}")
-    return envelopes
+def _takes_msgpack(request: web.Request) -> bool:
+    return api.MSGPACK in request.headers.get("Accept", "")
 
 
 def _readable_outcomes(encoded: list[bytes]) -> api.SubmissionAnswer:

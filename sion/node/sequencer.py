@@ -118,6 +118,11 @@ class Sequencer:
     def queued_bytes(self) -> int:
         return self._queued[False] + self._queued[True]
 
+    @property
+    def is_crowded(self) -> bool:
+        """Whether a request of very many envelopes is unlikely to find room."""
+        return self._queued[False] > 0.9 * self._limits.queue_bytes
+
     def offer(self, submission: Submission) -> None:
         with self._changed:
             if self._closed:

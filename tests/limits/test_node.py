@@ -12,6 +12,7 @@ from sion import addresses, api
 from sion.client import USD, Transfer, endpoint
 from sion.client.errors import Miss
 from sion.ledger import history
+from sion.ledger.transactions import frame
 from sion.node import connections, feed, handlers, sequencer, signatures, trust_reader
 from sion.node.bookkeeper import Bookkeeper
 from sion.node.cluster.sources import Source, SourceError
@@ -46,6 +47,33 @@ def test_the_queue_is_full_at_its_last_byte():
         queue.offer(submissions[1])
         with pytest.raises(sequencer.Busy):
             queue.offer(submissions[2])
+
+
+async def status_of_posting(node, envelopes, accept="application/json"):
+    headers = {"Content-Type": api.FRAMES, "Accept": accept}
+    url, body = f"{node.url}/v1/transactions", frame(envelopes)
+    async with aiohttp.ClientSession() as http, http.post(url, data=body, headers=headers) as sent:
+        return sent.status
+
+
+async def test_a_crowded_node_takes_only_requests_of_few_envelopes(node, monkeypatch):
+    few = [b""] * handlers.FEW_ENVELOPES
+    assert await status_of_posting(node, [*few, b""]) == 200
+    monkeypatch.setattr(sequencer.Sequencer, "is_crowded", True)
+    assert [await status_of_posting(node, each) for each in (few, [*few, b""])] == [200, 429]
+
+
+async def test_a_node_that_is_behind_with_json_takes_only_small_requests_for_more(
+    node, monkeypatch
+):
+    small = bytes(sequencer.URGENT_BYTES_MAX - sequencer.queued_size([b""]))
+    monkeypatch.setattr(handlers, "UNRENDERED_BYTES_MAX", 0)
+    assert await status_of_posting(node, [b""] * 100) == 200
+    assert await status_of_posting(node, [small + b"!"]) == 200
+    monkeypatch.setattr(handlers, "UNRENDERED_BYTES_MAX", -1)
+    assert await status_of_posting(node, [small]) == 200
+    assert await status_of_posting(node, [small + b"!"]) == 429
+    assert await status_of_posting(node, [small + b"!"], api.MSGPACK) == 200
 
 
 def test_connections_hold_up_to_their_last_byte():

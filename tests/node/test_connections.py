@@ -1,6 +1,7 @@
 import asyncio
 import ssl
 from contextlib import asynccontextmanager, suppress
+from unittest.mock import Mock
 
 import pytest
 from aiohttp import web
@@ -212,3 +213,19 @@ async def test_a_client_that_waits_for_leave_to_send_can_still_be_told_429(servi
         assert b" 429 " in done.pop().result()
         for each in left:
             each.cancel()
+
+
+async def test_an_answer_counts_whole_while_only_its_end_is_unsent(serving, monkeypatch):
+    charges = []
+    monkeypatch.setattr(connections.Connections, "charge", lambda *given: charges.append(given[2]))
+    async with serving() as server:
+        await server.ask(post(path="/large"))
+    assert (max(charges), charges[-1]) == (len(LARGE), 0)
+
+
+async def test_a_refused_request_is_let_go_before_the_loop_reads_the_next():
+    http, transport = Mock(), Mock(**{"is_closing.return_value": False})
+    connection = connections.Connection(connections.Connections(), http)
+    connection.connection_made(transport)
+    connection.refuse()
+    http.connection_lost.assert_called_once()
