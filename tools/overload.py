@@ -41,7 +41,7 @@ from tools import overload_floods
 
 SHAPE = Shape(agents=256, payees=4000)
 REQUEST_PAYMENTS = 8 * SHAPE.batch
-MEASURED_PAYMENTS = 64 * REQUEST_PAYMENTS
+MEASURED_PAYMENTS = 400 * REQUEST_PAYMENTS
 SUSPENSIONS = 8
 MEMORY_MB_MAX = 1000
 GIVE_UP_SECONDS = 30
@@ -109,7 +109,7 @@ class Run:
             while self.unsent:
                 await self.send_next(Counter())
 
-        await asyncio.gather(*(keep_sending() for _ in range(16)))
+        await asyncio.gather(*(keep_sending() for _ in range(64)))
 
     async def measure(self):
         """Payments a second."""

@@ -80,7 +80,6 @@ async def accepting(
         serving.close()
 
 
-@web.middleware
 async def metered(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Tells a request's connection of it."""
     if not (connection := _connection_of(request)):
@@ -90,8 +89,8 @@ async def metered(request: web.Request, handler: Handler) -> web.StreamResponse:
         response = await handler(request)
     finally:
         connection.end()
-    body = response.body if isinstance(response, web.Response) else None
-    if isinstance(body, bytes) and len(body) > _piece_bytes(request):
+    body = getattr(response, "body", None)
+    if type(body) is bytes and len(body) > _TLS_PIECE_BYTES and len(body) > _piece_bytes(request):
         response = web.StreamResponse(status=response.status, headers=response.headers)
         response.content_length = len(body)
         with suppress(ConnectionError):
@@ -118,9 +117,9 @@ def _piece_bytes(request: web.Request) -> int:
 
 
 def _connection_of(request: web.Request) -> "Connection | None":
-    if request.transport is None or request.transport.is_closing():
+    if (transport := request.transport) is None or transport.is_closing():
         return None
-    return cast(Connection, request.transport.get_protocol())
+    return cast(Connection, transport.get_protocol())
 
 
 class Connection(asyncio.Protocol):
@@ -141,7 +140,8 @@ class Connection(asyncio.Protocol):
 
     def begin(self, request: web.Request) -> None:
         self._request, self._unwanted = request, None
-        self._charge()
+        if request.content.total_bytes:
+            self._charge()
 
     def end(self) -> None:
         if self._request and not self.is_being_served:
@@ -208,12 +208,12 @@ class Connection(asyncio.Protocol):
             self._charge()
 
     def _charge(self) -> None:
-        if self._http:
-            # A whole body is the sequencer's to count.
-            body = self._request.content if self._request else None
-            taken = body.total_bytes if body and body.is_eof() else 0
-            unread = max(self._unsent, self._answer_bytes)
-            self._connections.charge(self, max(0, self._received - taken) + unread)
+        if not self._http:
+            return
+        size = self._received
+        if self._request and self._request.content.is_eof():
+            size = max(0, size - self._request.content.total_bytes)  # the sequencer's to count
+        self._connections.charge(self, size + (self._answer_bytes or self._unsent))
 
     def _leave_http(self, error: Exception | None) -> None:
         if http := self._http:

@@ -67,9 +67,10 @@ class NodeApi:
 
     def application(self) -> web.Application:
         application = web.Application(
-            middlewares=[answer_errors(self._node), self._when_caught_up],
-            client_max_size=api.REQUEST_BYTES_MAX,
+            middlewares=[answer_errors(self._node)], client_max_size=api.REQUEST_BYTES_MAX
         )
+        if self._node.role != "solo":
+            application.middlewares.append(self._when_caught_up)
         for route in NODE_ROUTES:
             subject = subjects.LOOKUPS.get(route.name)
             handler = partial(self._lookup, subject) if subject else getattr(self, route.name)
@@ -314,7 +315,7 @@ class NodeApi:
 
     @web.middleware
     async def _when_caught_up(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if self._node.role != "solo" and not request.path.startswith(_ANSWERED_WHEN_BEHIND):
+        if not request.path.startswith(_ANSWERED_WHEN_BEHIND):
             await self._node.reach(p.SINCE.optional(request) or 0)
         return await handler(request)
 

@@ -63,12 +63,11 @@ async def answering(
     async def while_serving(request: web.Request, handler: Handler) -> web.StreamResponse:
         """A connection that was still being set up outlives the shutdown, and would stay here."""
         if not ended:
-            return await handler(request)
+            return await metered(request, handler)
         response = json_response(api.Problem("the node is stopping", untaken=True), 503)
         response.force_close()
         return response
 
-    application.middlewares.insert(0, metered)
     application.middlewares.insert(0, while_serving)
     # A compressed body would hold a thousand times the memory that its connection is charged.
     runner = runner_of(application, SHUTDOWN_SECONDS, decompress=False)

@@ -64,11 +64,7 @@ class NodeReader:
             raise Unanswered(str(TooOld(history, lack)), 503)
 
         # An id with marks is an account's, so the usual request needs no state and no thread.
-        def kept(tables: Tables) -> Record | None:
-            known = record_book.has_marks(tables, account)
-            return record_book.kept_record(tables, account, start) if known else None
-
-        if record := self._store.read(kept):
+        if record := self._store.read(partial(record_book.marked_record, account, start)):
             return AgentRecord.of(account, record, start, now)
         return await asyncio.to_thread(self._any_record, account, start, now)
 

@@ -184,7 +184,7 @@ class Records:
             tables.open(self._environment, name)
 
     def _with_room(self, attempt: Callable[[], T]) -> T:
-        with self._translated_errors():
+        try:  # not `_translated_errors`, which would cost as much as a short read
             while True:
                 try:
                     return attempt()
@@ -194,6 +194,8 @@ class Records:
                     map_bytes = 0  # adopts the size that another process set
                 with self._alone():
                     self._environment.set_mapsize(map_bytes)
+        except lmdb.Error as error:
+            raise self._unusable(error) from error
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
@@ -208,7 +210,10 @@ class Records:
         try:
             yield
         except lmdb.Error as error:
-            raise StoreError(f"cannot use the database in {self._folder}: {error}") from error
+            raise self._unusable(error) from error
+
+    def _unusable(self, error: lmdb.Error) -> StoreError:
+        return StoreError(f"cannot use the database in {self._folder}: {error}")
 
 
 def decoded(value: bytes, kind: type[T], folder: Path) -> T:

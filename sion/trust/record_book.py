@@ -98,8 +98,11 @@ def move_window(tables: Tables, start: int) -> None:
     tables.put(_WINDOW, b"window", _encode(window))
 
 
-def has_marks(tables: Tables, account: bytes) -> bool:
-    return tables.get(_TOTALS, account) is not None
+def marked_record(account: bytes, start: int, tables: Tables) -> Record | None:
+    """As `kept_record`, and None too for an account that has no marks."""
+    stored, window = tables.get(_TOTALS, account), _window(tables)
+    is_kept = window.earliest <= start <= window.latest
+    return _decode_totals(stored).record if stored and is_kept else None
 
 
 def kept_record(tables: Tables, account: bytes, start: int) -> Record | None:
