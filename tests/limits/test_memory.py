@@ -1,8 +1,12 @@
 """Limits of memory that other tests do not go just past."""
 
+import json
+from types import SimpleNamespace
+
 import pytest
 
 from sion.memory import account, atoms, corrections, entries, handbook
+from sion.memory.dream import answers
 from tests.limits.edges import check_edge, file_of
 from tests.memory.conftest import memory  # noqa: F401
 from tests.server.rigs import AGENT, correct, reverie
@@ -25,7 +29,13 @@ def joining(members=1, identities=0):
     others.with_member(account.Member("dana", tuple(f"cli:{n}" for n in range(identities))))
 
 
+def dreamt(count):
+    text = json.dumps({"reveries": [{"text": "a", "section": "b"}] * count})
+    answers.answer_in(SimpleNamespace(cut_off=False, text=text), answers.Writing)
+
+
 VALUES = {
+    "dream": (answers.ITEMS_MAX, dreamt),
     "subject": (atoms.NAME_BYTES_MAX, lambda n: atom(subject="x" * n)),
     "relation": (atoms.NAME_BYTES_MAX, lambda n: atom(relation="x" * n)),
     "value": (atoms.VALUE_BYTES_MAX, lambda n: atom(value="x" * n)),

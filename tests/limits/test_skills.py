@@ -123,3 +123,9 @@ async def test_a_lineage_is_followed_only_so_far(monkeypatch):
             None, await release(None, bytes(lineage.STEPS_MAX + more))
         )
         assert (len(chain), len(ending)) == (lineage.STEPS_MAX, more)
+
+
+def test_a_long_compatibility_is_warned_of():
+    for more in (0, 1):
+        text = "x" * (skill.COMPATIBILITY_LENGTH_MAX + more)
+        assert len(with_matter(f"compatibility: {text}").warnings) == more

@@ -1,6 +1,7 @@
 import pytest
 
 from sion.channels import Author
+from sion.channels.github import reader
 from sion.channels.github.pace import Limits
 from sion.channels.github.reader import PULLS_CHECKED_MAX
 from tests.github_server import user
@@ -171,3 +172,19 @@ async def test_an_editor_who_cannot_be_looked_up_now_is_looked_up_later(rig, sta
     rig.hub.fail_next(status, matching="/graphql", times=4)
     await rig.restart(Limits(sweeps_a_poll=0))
     assert [[e.addressed for e in await rig.poll()] for _ in range(3)] == [[False], [], [True]]
+
+
+async def test_checks_are_followed_on_only_so_many_pull_requests(rig, monkeypatch):
+    monkeypatch.setattr(reader, "PULLS_FOLLOWED_MAX", 1)
+    for number in 2, 3:
+        rig.repo.open_pull("dana", "Faster", "")
+        await rig.channel.send(f"github:acme/app#{number}", "On it")
+        await rig.poll()
+    rig.repo.open_pull("erin", "One too old", "")
+    await rig.poll()
+    for _ in range(PULLS_CHECKED_MAX):
+        rig.repo.open_pull("erin", "Newer", "")
+    await rig.poll()
+    for number in 2, 3, 4, 5:
+        rig.repo.check_run(number, "test")
+    assert {event.thread[-2:] for event in await rig.poll()} == {"#3", "#5"}

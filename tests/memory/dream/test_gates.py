@@ -7,6 +7,7 @@ import pytest
 from sion.memory import record, slices
 from sion.memory.account import change_account
 from sion.memory.atoms import of_kind
+from sion.memory.dream import gates
 from sion.memory.dream.gates import CHANGED_MAX, FINDINGS_MAX, NEW_MAX, REVERIES_MAX
 from sion.memory.dream.runs import last_run
 from sion.memory.dream.window import CORRECTIONS_MAX
@@ -173,3 +174,22 @@ async def test_either_pass_records_a_finding_once(agent):
     await agent.says("Shorter.")
     run = await agent.dream(findings=[finding("too long"), *map(finding, "abcde")])
     assert (len(run.changes), reasons(run)[0]) == (FINDINGS_MAX, "it is recorded already")
+
+
+async def test_a_finding_has_a_length(agent):
+    for more in (0, 1):
+        await agent.says("Shorter.")
+        text = "x" * (gates.FINDING_LENGTH_MAX + more)
+        run = await agent.dream(findings=[{"text": text, "cites": ["c1"]}])
+        assert (len(run.changes), len(run.rejected)) == (1 - more, more)
+    assert f"may have 1 to {gates.FINDING_LENGTH_MAX}" in reasons(run)[0]
+
+
+async def test_a_reverie_keeps_its_latest_sources(agent, monkeypatch):
+    monkeypatch.setattr(gates, "SOURCES_MAX", 2)
+    await agent.learns("Be brief.")
+    said = []
+    for _ in range(2):
+        said.append(await agent.says("Be brief."))
+        await agent.dream(reviews=[verdict("reinforce", cites=["c1"])])
+    assert [each.sources for each in await agent.reveries()] == [tuple(said)]
