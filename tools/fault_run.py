@@ -15,6 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from sion.errors import SionError
 from tests.node.cluster.faults.run import FaultRun
 from tests.node.cluster.faults.schedule import long_schedule
+from tools.verdict import end_with
 
 
 def tell(news: str) -> None:
@@ -48,14 +49,13 @@ def main(seed: int | None, minutes: float, rate: int, keep: bool) -> None:
         violations = uvloop.run(run.run(long_schedule(seed), 60 * minutes))
     except SionError as error:
         raise click.ClickException(f"the cluster did not start: {error}") from None
-    for line in (*run.summary(), *(f"VIOLATION: {each}" for each in violations)):
+    for line in run.summary():
         click.echo(line)
     if violations or keep:
         click.echo(f"the folders and logs are in {folder}")
     else:
         shutil.rmtree(folder)
-    click.echo(f"seed {seed}: {len(violations) or 'no'} violations")
-    sys.exit(bool(violations))
+    end_with(seed, violations)
 
 
 if __name__ == "__main__":

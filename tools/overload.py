@@ -38,6 +38,7 @@ from sion.ops.workload import BUDGET, Shape
 from tests.actors import ALICE, chartered
 from tests.commands import devnet_process
 from tools import overload_floods
+from tools.verdict import end_with
 
 SHAPE = Shape(agents=256, payees=4000)
 REQUEST_PAYMENTS = 8 * SHAPE.batch
@@ -240,10 +241,7 @@ def main(seed, seconds, prompt, only):
             violations = uvloop.run(overload(node, random.Random(seed), seconds, prompt, only))
         except SionError as error:
             violations = [str(error)]
-    for each in violations:
-        click.echo(f"VIOLATION: {each}")
-    click.echo(f"seed {seed}: {len(violations) or 'no'} violations")
-    sys.exit(bool(violations))
+    end_with(seed, violations)
 
 
 if __name__ == "__main__":

@@ -39,6 +39,7 @@ from tests.commands import SION, devnet_process
 from tests.github_server import github_server
 from tests.work.many_watches import HOUR, REQUEST, RESULT, repository_names
 from tests.work.rigs import keep_profile, report
+from tools.verdict import end_with
 
 SHAPE = Shape(agents=128, payees=2000, batch=128)
 WATCHES = 20
@@ -216,10 +217,7 @@ def main(seed, minutes, rate, csv):
     if csv:
         for row in (map(" ".join, samples), *zip(*samples.values(), strict=False)):
             click.echo(",".join(map(str, row)), csv)
-    for each in violations:
-        click.echo(f"VIOLATION: {each}")
-    click.echo(f"seed {seed}: {len(violations) or 'no'} violations")
-    sys.exit(bool(violations))
+    end_with(seed, violations)
 
 
 if __name__ == "__main__":

@@ -185,6 +185,7 @@ cdef class Validator:
         cdef const Member* member
         cdef const uint8_t* agent = NULL
         cdef const uint8_t* sender = NULL
+        cdef const uint8_t* receiver
         cdef size_t index
         for index in range(0 if envelope.verdict.code else envelope.count):
             self.expect_receiver(envelope, index + 2 * LOOKAHEAD, False)
@@ -192,10 +193,10 @@ cdef class Validator:
             if not same(sender, member.body + layout.BODY_SENDER):
                 sender = member.body + layout.BODY_SENDER
                 self.want(layout.ACCOUNT, sender)
-            if member.body[layout.BODY_OPERATION] == layout.TRANSFER:
-                self.want(layout.ACCOUNT, member.payload + layout.TRANSFER_TO)
-            elif member.body[layout.BODY_OPERATION] == layout.PAY:
-                self.want(layout.ACCOUNT, member.payload + layout.PAY_PAYEE)
+            receiver = receiver_of(member)
+            if receiver != NULL:
+                self.want(layout.ACCOUNT, receiver)
+            if member.body[layout.BODY_OPERATION] == layout.PAY:
                 if not same(agent, member.payload + layout.PAY_AGENT):
                     agent = member.payload + layout.PAY_AGENT
                     self.want(layout.CHARTER, agent)

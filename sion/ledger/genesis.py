@@ -16,6 +16,7 @@ from sion.ledger.transactions import PROTOCOL_VERSION
 from sion.ledger.validators import Validator, ValidatorSet
 
 _CHAIN = Domain("chain")
+TIME_MS_MAX = 2**62
 
 
 class FundedAccount(Struct, frozen=True, array_like=True):
@@ -28,7 +29,7 @@ class FundedAccount(Struct, frozen=True, array_like=True):
 
 class Genesis(Struct, frozen=True, array_like=True):
     version: int
-    time_ms: Annotated[int, Meta(ge=0, le=2**62)]
+    time_ms: Annotated[int, Meta(ge=0, le=TIME_MS_MAX)]
     pulse_ms: Annotated[int, Meta(ge=1)]
     validators: tuple[Validator, ...]
     accounts: tuple[FundedAccount, ...]

@@ -141,7 +141,7 @@ class History:
 
     def encoded_headers(self, heights: range) -> bytes:
         """End to end, for a reader that checks them. To do that here would read every block."""
-        offsets = (int.from_bytes(self._get(_offset_key(each)), "little") for each in heights)
+        offsets = map(self._frame_offset, heights)
         return b"".join(self._log.read(at + FRAME_BYTES, HEADER_BYTES) for at in offsets)
 
     def record(self, height: int) -> bytes:
@@ -150,7 +150,7 @@ class History:
 
     def check_end(self, height: int, log_end: int) -> None:
         """That a block ends where its checkpoint says, which no checksum covers."""
-        offset = int.from_bytes(self._get(_offset_key(height)), "little")
+        offset = self._frame_offset(height)
         if self._log.end_of(offset) != log_end:
             self._log.check(offset)
             raise DamagedState(f"the checkpoint does not end where block {height} does")
@@ -246,8 +246,11 @@ class History:
             raise StoreError(f"block {height} in {self._log.path} is damaged; restore a backup")
         return trees
 
+    def _frame_offset(self, height: int) -> int:
+        return int.from_bytes(self._get(_offset_key(height)), "little")
+
     def _offset(self, height: int) -> int:
-        offset = int.from_bytes(self._get(_offset_key(height)), "little")
+        offset = self._frame_offset(height)
         if height < len(self._checked) and not self._checked[height]:
             self._log.check(offset)
             self._checked[height] = True

@@ -211,7 +211,7 @@ class Connection(asyncio.Protocol):
         if not self._http:
             return
         size = self._received
-        if self._request and self._request.content.is_eof():
+        if self._request and self.is_being_served:
             size = max(0, size - self._request.content.total_bytes)  # the sequencer's to count
         self._connections.charge(self, size + (self._answer_bytes or self._unsent))
 

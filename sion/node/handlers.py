@@ -22,6 +22,7 @@ from sion.api.routing import json_response
 from sion.crypto.hashing import NO_DIGEST
 from sion.ledger.assurance.policies import Policy
 from sion.ledger.fields import decode_canonical
+from sion.ledger.genesis import TIME_MS_MAX
 from sion.ledger.governance import SignedDecision
 from sion.ledger.headers import BadProof
 from sion.ledger.outcomes import INDEX_BITS, Outcome
@@ -41,7 +42,6 @@ FEW_ENVELOPES = 512
 KEEP_ALIVE_SECONDS = 15
 PAGE_DEFAULT = 100
 ADVANCE_STOPS_MAX = 500
-_TIME_MS_MAX = 2**62
 _SHORT_ANSWER_BYTES = 2048
 _CROWDED = "the node is busy; send the same bytes again shortly"
 
@@ -132,8 +132,9 @@ class NodeApi:
 
     async def submit(self, request: web.Request) -> web.Response:
         outcomes = await asyncio.wrap_future(self._node.submit(await self._envelopes(request)))
+        size = sum(map(len, outcomes))
         # A suspension's answer must not wait for a thread behind a flood of reads.
-        is_short = sum(map(len, outcomes)) <= _SHORT_ANSWER_BYTES
+        is_short = size <= _SHORT_ANSWER_BYTES
         if self._node.chain.history.first_height:
             if is_short:
                 self._queries.check_rejections(outcomes)
@@ -144,7 +145,7 @@ class NodeApi:
             return web.Response(body=array, content_type=api.MSGPACK)
         if is_short:
             return json_response(_readable_outcomes(outcomes))
-        self._unrendered_bytes += (size := sum(map(len, outcomes)))
+        self._unrendered_bytes += size
         try:
             body = await self._long_answers.wait_for(
                 lambda: msgspec.json.encode(_readable_outcomes(outcomes))
@@ -227,7 +228,7 @@ class NodeApi:
                 "can be advanced"
             )
         pulses = (await _json_body(request, api.Advance)).pulses
-        if clock.time_ms + pulses * self._genesis.pulse_ms > _TIME_MS_MAX:
+        if clock.time_ms + pulses * self._genesis.pulse_ms > TIME_MS_MAX:
             raise BadRequest("that would move the clock past the end of time; advance by less")
         async with self._advancing:
             await self._advance_to(clock, self._node.pulse + pulses)

@@ -13,6 +13,7 @@ from sion.crypto.hashing import NO_DIGEST, Domain
 from sion.crypto.keys import HASH_SIGNATURE_BYTES, LATTICE_SIGNATURE_BYTES, SigningKeys
 from sion.crypto.verifier import BatchVerifier
 from sion.ledger.fields import Id, decode_canonical
+from sion.ledger.genesis import TIME_MS_MAX
 from sion.ledger.governance import SignedDecision
 from sion.ledger.transactions import PROTOCOL_VERSION, ChainDomains
 from sion.ledger.validators import ValidatorSet
@@ -28,7 +29,7 @@ _Request = Annotated[list[bytes], Meta(max_length=api.ENVELOPES_MAX)]
 class Entry(Struct, frozen=True, array_like=True):
     epoch: int
     author: int
-    time_ms: Annotated[int, Meta(ge=0, le=2**62)]
+    time_ms: Annotated[int, Meta(ge=0, le=TIME_MS_MAX)]
     after: Id = NO_DIGEST
     """Makes the time a clock reading for the block after the header with this digest."""
     requests: Annotated[list[_Request], Meta(max_length=api.ENVELOPES_MAX)] = []

@@ -11,6 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
+
+from sion.ledger.headers import BadProof
+
 CUT = b"\xfa\xce<>"
 """Between an input's fields. Unlike a length, it stays right when the fuzzer inserts bytes."""
 
@@ -32,6 +36,13 @@ def fields(data: bytes, count: int) -> list[bytes]:
 
 def number(data: bytes) -> int:
     return int.from_bytes(data[:8], "little")
+
+
+def decoded(content: bytes, kind: type):
+    try:
+        return msgspec.msgpack.decode(content, type=kind)
+    except (ValueError, RecursionError):
+        raise BadProof("a client or a node takes this as no answer") from None
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 """ML-DSA-44 on every SIMD path, against `cryptography`."""
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PrivateKey, MLDSA44PublicKey
+from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PrivateKey
 
 from sion._native import simd
 from sion._native.mldsa import Verifier
 from targets._signatures import compare, seeds_of
+from tests._native.test_mldsa import by_cryptography
 
 # A small cache, so that keys are displaced too.
 PATHS = {path: Verifier(path, cached_keys_max=8).verify_many for path in simd.supported()}
@@ -21,13 +21,5 @@ def prepare(random):
     return genuine, seeds_of(genuine)
 
 
-def peer(key, message, context, signature):
-    try:
-        MLDSA44PublicKey.from_public_bytes(key).verify(signature, message, context)
-    except (InvalidSignature, ValueError):
-        return False
-    return True
-
-
 def check(genuine, data):
-    compare(genuine, data, 10, PATHS, peer)
+    compare(genuine, data, 10, PATHS, by_cryptography)

@@ -13,7 +13,7 @@ from sion.crypto import merkle
 from sion.ledger.headers import BadProof, Certificate, Handover, Header
 from sion.ledger.proofs import ObjectProof, is_in_history
 from sion.ledger.snapshots import Manifest
-from targets import Credulous, number
+from targets import Credulous, decoded, number
 from targets._moments import Saved
 from tests.ledger.harness import genesis_of
 from tests.ledger.model.ids import extends, root_above
@@ -51,13 +51,6 @@ def prepare(random):
     }
     seeds += (HEADER, first.encode()), *((x, msgspec.msgpack.encode(messages[x])) for x in messages)
     return (saved.root, objects), [bytes([kind]) + content for kind, content in seeds]
-
-
-def decoded(content, kind):
-    try:
-        return msgspec.msgpack.decode(content, type=kind)
-    except (ValueError, RecursionError):
-        raise BadProof("a client takes this as no answer") from None
 
 
 def check(fixture, data):

@@ -16,7 +16,7 @@ from sion.ledger.snapshots import Blocks, StatePart, export_state
 from sion.ledger.transactions import ChainDomains
 from sion.ledger.view import View
 from sion.store.log import FIRST_RECORD
-from targets import number, scratch, tight
+from targets import decoded, number, scratch, tight
 from tests.ledger.harness import Ledger
 
 STATE, HEADERS, BLOCK = range(3)
@@ -48,13 +48,6 @@ def prepare(random):
             for height, body in enumerate(bodies)
         ),
     ]
-
-
-def decoded(piece, kind):
-    try:
-        return msgspec.msgpack.decode(piece, type=kind)
-    except (ValueError, RecursionError):
-        raise BadProof("a node takes this as no answer") from None
 
 
 def check(fixture, data):
